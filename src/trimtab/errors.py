@@ -34,6 +34,10 @@ class FieldError(InputError):
         super().__init__(f"{field}: {problem}")
         self.field = field
 
+    @property
+    def problem(self) -> str:
+        return str(self).removeprefix(f"{self.field}: ")
+
 
 class NotFound(FieldError):
     """The field names something that does not exist."""
@@ -41,6 +45,14 @@ class NotFound(FieldError):
 
 class OutOfReach(FieldError):
     """A goal above the forecast ceiling."""
+
+
+class Conflict(FieldError):
+    """It would overwrite, or repeat, a change that was made meanwhile."""
+
+
+class Stale(Conflict):
+    """The version that the caller named is no longer the present one."""
 
 
 class Unavailable(RuntimeError):
@@ -63,8 +75,7 @@ def within(field: str) -> Iterator[None]:
     try:
         yield
     except FieldError as error:
-        problem = str(error).removeprefix(f"{error.field}: ")
-        raise FieldError(f"{field}.{error.field}", problem) from None
+        raise FieldError(f"{field}.{error.field}", error.problem) from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -31,8 +31,10 @@ Users = Annotated[str | None, typer.Option(help="A table of user attributes to j
 
 @contextmanager
 def running(as_json: bool) -> Iterator[None]:
-    """Show progress, and report bad input."""
-    with reporting_bad_input(as_json), progress.showing():
+    """Show progress, report bad input, and sign changes in the audit trail."""
+    from trimtab.engine.audit import acting
+
+    with reporting_bad_input(as_json), progress.showing(), acting(None, "command line"):
         yield
 
 

@@ -36,9 +36,10 @@ def serve(
 
     Example: trimtab serve run/policy --port 8000 --state state
     """
+    from trimtab.engine.audit import acting
     from trimtab.serving.serve import announce
 
-    with reporting_bad_input(json):
+    with reporting_bad_input(json), acting(None, "command line"):
         trimtab.serve(
             source,
             state=state,

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,7 @@ from trimtab.state.folder import StateFolder, open_store
 
 if TYPE_CHECKING:
     from trimtab.engine.campaigns.desk import Desk
+    from trimtab.state.audit import Change
 
 _Identity = tuple[str, str | None, float]
 """A request's ID, user and time."""
@@ -70,6 +71,7 @@ class Engine:
         self.store = open_store(folder)
         try:
             tables = {r: t for r, t in (("items", items), ("users", users)) if t is not None}
+            self.folder, self.tables = folder, tables
             self._loader, self._loading = Loader(self.store, folder, tables), threading.Lock()
             self._running = Running(
                 self.store, StateFolder(folder) if folder else None, clock, tables, control
@@ -181,6 +183,17 @@ class Engine:
             self._clock.advance(max(stamped))
         return EventsReply(accepted, len(events) - accepted)
 
+    def undo(self, number: int) -> "Change":
+        """Take back a change of the audit trail, which is `store.audit.changes(limit)`."""
+        from trimtab.engine.undoing import undo
+
+        return undo(self, number)
+
+    def try_plan(self, plan: Plan) -> None:
+        """Refuse one that cannot be loaded. What is being served is left alone."""
+        with closing(Loader(self.store, self.folder, self.tables)) as loader:
+            loader.load(plan, 0)
+
     def health(self) -> Health:
         log, problems = self._log, dict(self._upkeep.problems)
         if log and (problem := log.problem):
@@ -195,7 +208,7 @@ class Engine:
 
     @property
     def counts(self) -> Counter[str]:
-        """`fallbacks` from an arm to its scene's policy, and `shadow_failures`."""
+        """`fallbacks` from an arm to its scene's policy, `network_fallbacks`, `shadow_failures`."""
         return self._loader.counts
 
     def flush(self) -> None:

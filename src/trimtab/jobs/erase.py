@@ -1,11 +1,14 @@
 """`trimtab erase`: remove one user from a state folder."""
 
+from contextlib import closing
+
 from trimtab import progress
+from trimtab.engine import audit
 from trimtab.engine.cells import identifier
 from trimtab.engine.features.models import erase_from_models
 from trimtab.errors import InputError, Unavailable
 from trimtab.state.erasure import Erased, erase_user
-from trimtab.state.folder import StateFolder, StatePath
+from trimtab.state.folder import StateFolder, StatePath, open_store
 from trimtab.state.locks import locked
 
 
@@ -18,7 +21,10 @@ def erase(user_id: str | int, state: StatePath) -> Erased:
         # The models first: workers reload them when they see the erasure in the store.
         erase_from_models(folder.path, user)
         try:
-            return erase_user(folder, user)
+            erased = erase_user(folder, user)
+            with closing(open_store(folder.path)) as store:  # the trail must not name the user
+                audit.record(store, "erasure", "", "Erased one user's data.")
+            return erased
         except Unavailable as error:
             raise InputError(
                 f"{state}: the erasure is incomplete, so run it again: {error}"

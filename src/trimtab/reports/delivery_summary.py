@@ -1,15 +1,13 @@
 """How campaigns went, in words and for a terminal."""
 
 import math
-from datetime import datetime
 
-from trimtab.figures import change, count, number, percent
+from trimtab.figures import count, percent
 from trimtab.reports.formatting import paragraph, text_table
 from trimtab.simulation.rehearsal import Replay
 from trimtab.traffic.campaign import Campaign
 from trimtab.traffic.delivery import Delivery
 
-UNITS = {"impressions": "impressions", "clicks": "clicks", "orders": "orders", "gmv": "in sales"}
 _MOST_REASONS = 3
 
 
@@ -57,17 +55,8 @@ def status_words(delivery: Delivery) -> str:
 
 
 def promise_words(campaign: Campaign) -> str:
-    """'At least 50,000 impressions for each item'."""
-    goal = campaign.goal
-    bound = {"floor": "At least", "target": "About", "cap": "At most"}[goal.kind]
-    if goal.total is not None:
-        amount = f"{number(goal.total, 1)} {UNITS[goal.metric]}"
-    elif goal.lift is not None:
-        amount = f"{change(goal.lift)} {UNITS[goal.metric]} over unboosted traffic"
-    else:
-        amount = f"{percent(goal.share)} of all {UNITS[goal.metric].removeprefix('in ')}"
-    return f"{bound} {amount}{' for each item' if goal.per == 'item' else ''}"
+    return campaign.goal.words
 
 
 def local(moment: float, campaign: Campaign) -> str:
-    return f"{datetime.fromtimestamp(moment, campaign.zone):%Y-%m-%d %H:%M}"
+    return campaign.local(moment)

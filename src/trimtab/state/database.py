@@ -20,6 +20,7 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._turn = threading.Lock()
+        self._writing_thread: int | None = None
         self._idle_readers: list[sqlite3.Connection] = []
         self._closed = False
         self._writer = self._connect()
@@ -39,6 +40,10 @@ class Database:
         self._writer.execute("PRAGMA journal_mode = WAL")
         self._writer.executescript(f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT")
         return version
+
+    def extend(self, schema: str) -> None:
+        """Add tables that older folders lack. Older readers ignore them, so the version stays."""
+        self._writer.executescript(schema)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -60,18 +65,33 @@ class Database:
             raise Unavailable(f"the store cannot be read: {error}") from None
 
     def query(self, query: str, *values: object) -> list[Any]:
+        if self._writing_thread == threading.get_ident():
+            return self._writer.execute(query, values).fetchall()
         with self.reading() as connection:
             return connection.execute(query, values).fetchall()
 
     @contextmanager
     def writing(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
         """A transaction. One that is not durable survives a crash, but maybe not a power cut."""
+        if self._writing_thread == threading.get_ident():
+            yield self._writer
+            return
         with self._own_connection() as connection:
             connection.executescript(
                 f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}; BEGIN IMMEDIATE"
             )
             yield connection
             connection.commit()
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """One transaction, which this thread's queries and transactions in the block join."""
+        with self.writing():
+            outer, self._writing_thread = self._writing_thread, threading.get_ident()
+            try:
+                yield
+            finally:
+                self._writing_thread = outer
 
     def scrub(self) -> None:
         """Rebuild the file and empty the WAL, so that no copy of a deleted row is left."""

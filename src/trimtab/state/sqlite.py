@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import msgspec
 import polars as pl
 
 from trimtab.errors import InputError, Unavailable
-from trimtab.state import journals, sqlite_campaigns
+from trimtab.state import audit, journals, memos, sqlite_campaigns
 from trimtab.state.database import Database
 from trimtab.state.records import Event, Release, Showing
 from trimtab.state.store import EVENT_SCHEMA, Changes, Store
@@ -54,12 +55,18 @@ class SqliteStore(Store):
                         f"{path}: schema version {version} is newer than this Trimtab reads "
                         f"({SCHEMA_VERSION}). Upgrade Trimtab."
                     )
+                self._database.extend(audit.SCHEMA + memos.SCHEMA)
             except BaseException:
                 self._database.close()
                 raise
         except sqlite3.Error as error:
             raise InputError(f"{path}: cannot be opened: {error}") from None
         self.campaigns = sqlite_campaigns.SqliteCampaigns(self._database)
+        self.audit = audit.SqliteAudit(self._database)
+        self.memos = memos.SqliteMemos(self._database)
+
+    def together(self) -> AbstractContextManager[object]:
+        return self._database.together()
 
     def add_events(self, events: Sequence[Event]) -> list[Event]:
         rows = [journals.row(event.event_id, event) for event in events]

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import polars as pl
 
+from trimtab.state.audit import AuditStore
 from trimtab.state.campaigns import CampaignStore
+from trimtab.state.memos import MemoStore
 from trimtab.state.records import Event, Release, Showing
 
 EVENT_SCHEMA = pl.Schema(
@@ -40,6 +43,12 @@ class Store(ABC):
     """A write that fails raises `Unavailable`, and leaves nothing half done."""
 
     campaigns: CampaignStore
+    audit: AuditStore
+    memos: MemoStore
+
+    @abstractmethod
+    def together(self) -> AbstractContextManager[object]:
+        """This thread's writes in the block are kept all or none. Other writers wait: be quick."""
 
     @abstractmethod
     def add_events(self, events: Sequence[Event]) -> list[Event]:

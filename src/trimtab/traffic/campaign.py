@@ -1,6 +1,7 @@
 """A campaign, as TOML, the command line and HTTP all spell it."""
 
 import re
+from datetime import datetime
 from functools import cached_property, reduce
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -12,6 +13,7 @@ from trimtab.data.config import Section
 from trimtab.data.times import parse_duration
 from trimtab.errors import InputError, located, suggestion
 from trimtab.evaluation.rules import Rule
+from trimtab.figures import change, number, percent
 from trimtab.formula import Column, Formula, call, column_names, fields, parse
 from trimtab.traffic.allotment import Allotment
 from trimtab.traffic.conditions import flags_in, strict
@@ -27,6 +29,7 @@ VALUE = "value"
 EXPECTED = {"clicks": "pctr", "orders": "pctr * pcvr", "gmv": "pctr * pcvr * price"}
 """Rates at exposure 1, unless the campaign or a term of the policy says otherwise."""
 EVENT_TYPES = {"impressions": "impression", "clicks": "click", "orders": "order", "gmv": "order"}
+UNITS = {"impressions": "impressions", "clicks": "clicks", "orders": "orders", "gmv": "in sales"}
 DEFAULT_KEEP = (f"{VALUE} >= 0.98 * baseline",)
 
 _NEVER_FLAGS = (names.ITEM, names.USER, names.REQUEST, names.TIMESTAMP, names.SCENE)
@@ -49,6 +52,18 @@ class Goal(Section, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if [self.total, self.lift, self.share].count(None) != 2:
             raise InputError("give one of `total`, `lift` and `share`")
+
+    @property
+    def words(self) -> str:
+        """'At least 50,000 impressions for each item'."""
+        bound = {"floor": "At least", "target": "About", "cap": "At most"}[self.kind]
+        if self.total is not None:
+            amount = f"{number(self.total, 1)} {UNITS[self.metric]}"
+        elif self.lift is not None:
+            amount = f"{change(self.lift)} {UNITS[self.metric]} over unboosted traffic"
+        else:
+            amount = f"{percent(self.share)} of all {UNITS[self.metric].removeprefix('in ')}"
+        return f"{bound} {amount}{' for each item' if self.per == 'item' else ''}"
 
     def is_kept(self, lacking: float, amount: float) -> bool:
         """When the goal comes to `amount`, and delivery is `lacking` below it."""
@@ -124,6 +139,10 @@ class Campaign(Section, frozen=True, omit_defaults=True, dict=True):
         """In epoch seconds. A time with no offset is in the campaign's zone."""
         zone = self.zone
         return epoch_seconds(self.start, zone, "start"), epoch_seconds(self.end, zone, "end")
+
+    def local(self, moment: float) -> str:
+        """Epoch seconds, as a time in its zone."""
+        return f"{datetime.fromtimestamp(moment, self.zone):%Y-%m-%d %H:%M}"
 
     @cached_property
     def window(self) -> float:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from trimtab.data.config import convert
-from trimtab.engine.campaigns import stored, vetting
+from trimtab.engine.campaigns import edits, stored, vetting
 from trimtab.engine.campaigns.messages import Confirmation, Deleted, Status
 from trimtab.engine.campaigns.noticeboard import TRUSTED_SECONDS
 from trimtab.engine.campaigns.quoting import Traffic
@@ -17,7 +17,7 @@ from trimtab.engine.campaigns.stored import Booked, Checkpoint, Standing, Terms
 from trimtab.engine.clock import ClockKind
 from trimtab.engine.release import Plan
 from trimtab.engine.releasing import live_release
-from trimtab.errors import FieldError, InputError, Unavailable
+from trimtab.errors import FieldError, InputError
 from trimtab.state.folder import StateFolder
 from trimtab.state.spool import drain
 from trimtab.state.store import Store
@@ -48,16 +48,29 @@ class Desk:
         self._clock = clock or stored.clock_of(store)
 
     def book(
-        self, name: str, campaign: Given, *, force: bool = False, quote: bool = True
+        self,
+        name: str,
+        campaign: Given,
+        *,
+        force: bool = False,
+        quote: bool = True,
+        if_version: str | None = None,
     ) -> Confirmation:
         """Booked again, a campaign keeps what it has delivered.
 
         `force` takes a goal above the ceiling, and a column that no request has brought yet.
+        With `if_version`, it is refused unless that is still its `version`; "" is for a new one.
         """
-        return self.book_all({name: campaign}, force=force, quote=quote)[0]
+        edits.require_version(self._store, name, if_version)
+        return self.book_all({name: campaign}, force=force, quote=quote, if_version=if_version)[0]
 
     def book_all(
-        self, campaigns: Mapping[str, Given], *, force: bool = False, quote: bool = True
+        self,
+        campaigns: Mapping[str, Given],
+        *,
+        force: bool = False,
+        quote: bool = True,
+        if_version: str | None = None,
     ) -> list[Confirmation]:
         """None is booked if one is refused. Each is quoted beside all the others."""
         asked, before = {n: _read(own) for n, own in campaigns.items()}, stored.booked(self._store)
@@ -66,10 +79,10 @@ class Desk:
             raise FieldError("name", f"the limit is {MAX_CAMPAIGNS:,} campaigns. Delete old ones.")
         self._vet(changed, force, many=len(asked) > 1)
         quotes, notes = self._quotes(asked, [] if force else list(changed)) if quote else ({}, {})
-        for name, campaign in changed.items():
-            terms = Terms(campaign, quotes[name].lever if name in quotes else None)
-            if not self._store.campaigns.book(name, stored.encoded(terms), MAX_CAMPAIGNS):
-                raise Unavailable("other campaigns took the last places meanwhile")
+        with self._store.together():
+            for name, campaign in changed.items():
+                terms = Terms(campaign, quotes[name].lever if name in quotes else None)
+                edits.save(self._store, name, terms, if_version)
         settled = time.monotonic() + TRUSTED_SECONDS * bool(changed.keys() & before.keys())
         self._catch_up(BOOKING_SECONDS)
         time.sleep(max(settled - time.monotonic(), 0))
@@ -106,12 +119,12 @@ class Desk:
     def history(self, name: str) -> list[Record]:
         return stored.history(self._store, name)
 
-    def delete(self, name: str) -> Deleted:
+    def delete(self, name: str, *, if_version: str | None = None) -> Deleted:
         """Once this returns, no worker boosts it. `delivered` is as `get` would have given it."""
         account = stored.named(self._store, name).account
         self._catch_up(BOOKING_SECONDS)  # not for long: a deletion must work while control is away
         standing = stored.checkpoint(self._store).standings.get(account)
-        self._store.campaigns.unbook(name)
+        edits.save(self._store, name, None, if_version)
         time.sleep(TRUSTED_SECONDS)
         return Deleted(name, standing.delivered if standing else 0.0)
 
@@ -166,6 +179,7 @@ def _status(booked: Booked, last: Checkpoint, now: float, problem: str | None) -
     return Status(
         **asdict(campaign),
         name=booked.name,
+        version=edits.version_of(campaign),
         state="upcoming" if now < start else "live" if now < end else "finished",
         delivered=standing.delivered,
         promised=step.goal if step else campaign.goal.total,

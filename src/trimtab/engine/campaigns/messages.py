@@ -26,6 +26,7 @@ class Status(Campaign, frozen=True, kw_only=True):
     easing: float
     why: Annotated[str | None, Meta(description="Why it is eased off, or cannot keep up.")]
     problem: str | None
+    version: Annotated[str, Meta(description="Of its terms. It is also the ETag.")] = ""
 
 
 class Confirmation(Status, frozen=True, kw_only=True):
