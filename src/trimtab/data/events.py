@@ -47,7 +47,7 @@ class Events:
         types = rows.texts.get(names.TYPE, Text.of(["event"])[np.zeros(len(rows), np.int32)])
         rows.require(types.map(bool) > 0, "column 'type' is empty")
         rows.texts[names.TYPE] = types.relabel(str.lower)
-        repeated = _repeats(rows)
+        repeated = repeated_events(rows)
         return rows[~repeated], int(repeated.sum())
 
     @property
@@ -160,7 +160,7 @@ def owners_by_user(events: Columns, rows: Columns, shown: Mask) -> Ints:
     return _owners(timed.join_asof(showings, on="time", by=by, check_sortedness=False).sort("row"))
 
 
-def _repeats(rows: Columns) -> Mask:
+def repeated_events(rows: Columns) -> Mask:
     """A repeat has the `event_id` of an earlier row or, lacking one, equals it in every field.
 
     Equal rows that have no time of day may well be separate orders, so they all count.

@@ -1,0 +1,155 @@
+"""The rules that turn raw events into a `Shop`. An event counts under the first that drops it."""
+
+import polars as pl
+
+from trimtab import progress
+from trimtab.data import names
+from trimtab.data.codes import factorize
+from trimtab.data.events import repeated_events
+from trimtab.data.shop.catalogue import Catalogue
+from trimtab.data.shop.frames import condition, frame_of, wanted
+from trimtab.data.shop.ledger import RULES, notes_on
+from trimtab.data.shop.shop import ITEM, USER, Shop
+from trimtab.data.shop.spec import CLICK, IMPRESSION, NET_VALUE, ORDER, QUANTITY, VARIANT, ShopSpec
+from trimtab.data.shop.variants import listed_items, sold_items
+from trimtab.data.table import Table
+from trimtab.errors import InputError
+from trimtab.formula import Fields, holds
+
+_RETURN_TYPES = ["return", "returned", "refund", "refunded", "cancel", "cancelled", "cancellation"]
+_AMOUNTS = [names.PRICE, QUANTITY, names.VALUE]
+_TEXTS = [names.EVENT, names.TYPE, names.REQUEST, names.SCENE, names.CATEGORY, VARIANT]
+_IS_RETURN = "\0return"
+_TYPE, _TIME = pl.col(names.TYPE), pl.col(names.TIMESTAMP)
+_PRICE, _QUANTITY, _VALUE = map(pl.col, _AMOUNTS)
+
+
+def read_shop(
+    spec: ShopSpec, event_fields: Fields | None = None, item_fields: Fields | None = None
+) -> Shop:
+    """The fields are further columns to keep, which the tables must have."""
+    if spec.events is None:
+        raise InputError("data.events: name the events' file, folder or glob")
+    table = Table(spec.events, "events", spec.columns)
+    items = None if spec.items is None else Table(spec.items, "items", spec.columns)
+    tables = [table, items] if items else [table]
+    for name in spec.columns:
+        if not (any(t.has_alias(name) for t in tables) or (table.states and name in table)):
+            raise table.missing(name, [column for t in tables for column in t.columns])
+    counts = dict.fromkeys(["rows", *RULES], 0)
+
+    def without(events: pl.DataFrame, rule: str, bad: pl.Expr) -> pl.DataFrame:
+        kept = events.filter(~bad.fill_null(False))
+        counts[rule] = len(events) - len(kept)
+        return kept
+
+    with progress.step(f"Reading {table.name}"):
+        events = _distinct(table, spec, event_fields or Fields(), counts)
+        returns = events.filter(_IS_RETURN)
+        events = without(events, "returns", pl.col(_IS_RETURN)).drop(_IS_RETURN)
+        events = without(events, "bad_prices", (_PRICE <= 0) & (pl.col(names.ITEM) != ""))
+        is_active = (_TYPE != IMPRESSION) & (pl.col(names.USER) != "")
+        activity = events.filter(is_active).group_by(names.USER).len()
+        bots = activity.filter(pl.col("len") > (spec.max_user_events or len(events)))[names.USER]
+        counts["bots"] = len(bots)
+        events = without(events, "bot_events", pl.col(names.USER).is_in(bots.implode()))
+        # Guests' events still tell which items there are, and at what price.
+        if items is None:
+            catalogue = sold_items(events)
+        else:
+            catalogue = listed_items(items, spec, events, item_fields or Fields(), counts)
+        counts["unpriced_items"] = catalogue.table[names.PRICE].null_count()
+        if counts["unpriced_items"] == len(catalogue):  # a shop without prices lacks none
+            counts["unpriced_items"] = 0
+        events = without(events, "missing_users", pl.col(names.USER) == "")
+        if names.TIMESTAMP in events:
+            events = without(events, "missing_times", _TIME.is_null())
+        is_known = pl.col(names.ITEM).is_in(catalogue.table[names.ITEM].implode())
+        events = without(events, "unknown_items", ~is_known & (pl.col(names.ITEM) != ""))
+        if not events.select(is_known.any()).item():
+            hint = [" Do the two tables spell IDs alike?"] if counts["unknown_items"] else []
+            raise InputError(
+                " ".join([f"{table.name}: no event of an item is left.", *notes_on(counts)])
+                + "".join(hint)
+            )
+        return _coded(events, returns, catalogue, counts, names.SIMULATED in table)
+
+
+def _distinct(table: Table, spec: ShopSpec, more: Fields, counts: dict[str, int]) -> pl.DataFrame:
+    """The filter's events, once each, with a type and all three amounts."""
+    keep, returns = condition(spec.filter, "data.filter"), condition(spec.returns, "data.returns")
+    numbers = [names.TIMESTAMP, *_AMOUNTS]
+    rows = table.read(
+        wanted(table, [names.USER, names.ITEM], numbers, _TEXTS, [keep, returns], more)
+    )
+    counts["rows"] = len(rows)
+    if keep is not None:
+        rows = rows[holds(keep, rows)]
+    counts["filtered"] = counts["rows"] - len(rows)
+    if names.TYPE in rows:
+        ours = {theirs.lower(): name.lower() for theirs, name in spec.types.items()}
+        rows.texts[names.TYPE] = rows.text(names.TYPE).relabel(
+            lambda label: ours.get(label.lower(), label.lower())
+        )
+    repeated = repeated_events(rows)
+    counts["repeats"] = int(repeated.sum())
+    rows = rows[~repeated]
+    usual = ORDER if any(name in rows for name in _AMOUNTS) else CLICK
+    events = frame_of(rows).with_columns(
+        *(pl.lit(None, pl.Float64).alias(name) for name in _AMOUNTS if name not in rows),
+        (_TYPE.replace("", "event") if names.TYPE in rows else pl.lit(usual)).alias(names.TYPE),
+    )
+    is_return = _TYPE.is_in(_RETURN_TYPES) | (_QUANTITY < 0) | (_VALUE < 0)
+    if returns is not None:
+        is_return |= pl.lit(pl.Series(holds(returns, rows)))
+    units = _QUANTITY.fill_null(1.0)
+    is_sale = (_TYPE == ORDER) | is_return
+    return events.with_columns(
+        is_return.fill_null(False).alias(_IS_RETURN),
+        units,
+        _PRICE.fill_null(pl.when(is_sale & (units != 0)).then((_VALUE / units).abs())),
+        _VALUE.fill_null(pl.when(is_sale).then(_PRICE * units)),
+    )
+
+
+def _coded(
+    events: pl.DataFrame,
+    returns: pl.DataFrame,
+    catalogue: Catalogue,
+    counts: dict[str, int],
+    is_simulated: bool,
+) -> Shop:
+    """Sorted, so that the order of the files' rows changes nothing."""
+    timed = [names.TIMESTAMP] if names.TIMESTAMP in events else []
+    events = events.sort(names.USER, *timed, names.ITEM, names.TYPE, names.VALUE)
+    users = factorize(events[names.USER])
+    listing = catalogue.table.select(names.ITEM, listed=_PRICE).with_row_index(ITEM)
+    events = (
+        events.join(listing, on=names.ITEM, how="left", maintain_order="left")
+        .with_columns(
+            pl.Series(USER, users.codes),
+            pl.col(ITEM).cast(pl.Int32).fill_null(-1),
+            _PRICE.fill_null(pl.col("listed")),
+        )
+        .with_columns(_VALUE.fill_null(pl.when(_TYPE == ORDER).then(_PRICE * _QUANTITY)))
+        .drop("listed")
+    )
+    events = events.with_columns(_net_values(events, returns).alias(NET_VALUE))
+    counts["events"] = len(events)
+    return Shop(events, catalogue, users.labels, counts, is_simulated)
+
+
+def _net_values(events: pl.DataFrame, returns: pl.DataFrame) -> pl.Series:
+    """A return takes its units off the user's latest order of the item before it."""
+    key = [names.USER, names.ITEM]
+    time = _TIME if names.TIMESTAMP in events else pl.lit(0.0)
+    orders = events.with_row_index("row").filter(_TYPE == ORDER).select("row", *key, time=time)
+    returned = returns.select(*key, time=time, back=_QUANTITY.abs()).drop_nulls().sort("time")
+    matched = returned.join_asof(
+        orders.sort("time", "row"), on="time", by=key, check_sortedness=False
+    )
+    back = matched.group_by("row").agg(pl.col("back").sum())
+    rows = events.select(_VALUE, _QUANTITY).with_row_index("row")
+    rows = rows.join(back, on="row", how="left", maintain_order="left")
+    kept = (1 - pl.col("back") / _QUANTITY).fill_nan(0).clip(0, 1).fill_null(1)
+    return rows.select(_VALUE * kept).to_series()
