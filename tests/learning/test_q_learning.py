@@ -119,7 +119,7 @@ def test_an_update_keeps_every_tensor_on_the_learners_device():
 def exported():
     with repeatable(2):
         network = DuelingQ(6, 5, 3)
-    return network, to_onnx(network, 6)
+    return network, to_onnx(network, torch.zeros(2, 6))
 
 
 @pytest.mark.parametrize("rows", [1, 50])

@@ -37,6 +37,7 @@ from trimtab.state.folder import StateFolder, open_store
 
 if TYPE_CHECKING:
     from trimtab.engine.campaigns.desk import Desk
+    from trimtab.engine.programme.overrides import Overrides
     from trimtab.state.audit import Change
 
 _Identity = tuple[str, str | None, float]
@@ -134,6 +135,11 @@ class Engine:
     def campaigns(self) -> "Desk":
         """To `book`, `quote`, `get` and `delete` campaigns, and list them `all`."""
         return self._running.desk
+
+    @property
+    def overrides(self) -> "Overrides":
+        """To `direct` items by hand, `upload` directives, `pause` and `resume`."""
+        return self._running.overrides
 
     def boosts(self, scene: str | None = None) -> BoostsReply:
         """For a ranker that is not ours."""

@@ -1,5 +1,6 @@
 """One treatment applied to one request."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -19,6 +20,7 @@ from trimtab.formula import unconditional_names
 from trimtab.ranking.attachments import attach
 from trimtab.ranking.boosts import Boosts
 from trimtab.ranking.live import LiveRanker
+from trimtab.ranking.live_networks import LiveNetwork
 
 
 class Served(Struct, gc=False):
@@ -31,6 +33,9 @@ class Served(Struct, gc=False):
     attachments: list[list[int]] | None = None
     explanation: dict[str, list[float]] | None = None
     boosts: dict[str, list[float]] | None = None
+    weights: Mapping[str, float] | None = None
+    """What the policy's networks gave the whole request."""
+    fell_back: bool = False
 
 
 class Ranker:
@@ -45,29 +50,20 @@ class Ranker:
         attached = [
             f for place, f in policy.page.formulas.items() if place.startswith("page.attach")
         ]
-        formulas = [formula for formula in policy.formulas if formula not in attached]
+        formulas = [formula for formula in policy.fixed.formulas if formula not in attached]
         needed = set(policy.page.vectors).union(*map(unconditional_names, formulas))
         self._optional = set(self._fields.names) - needed
         is_plain = not (treatment.shuffle or policy.page.attachments)
-        self._quick = LiveRanker(policy) if is_plain else None
+        self._quick = LiveRanker(policy.bare) if is_plain else None
+        self._networks = [LiveNetwork(network, policy.eligible) for network in policy.networks]
+        self._shared = [n for net in policy.networks if net.scope == "request" for n in net.outputs]
 
     def rank(self, candidates: Candidates, explain: bool, boosts: Floats | None = None) -> Served:
         """`boosts` has a row for each part of `Boosts`."""
         if ranges := self._treatment.ranges:
             candidates.constants |= exploration.drawn_weights(ranges, candidates.request_id)
-        if self._quick and not explain:
-            page = self._quick.rank(
-                candidates.request_id,
-                candidates.item_lines,
-                len(candidates.items),
-                candidates.columns,
-                candidates.constants,
-                candidates.vectors,
-                boosts,
-                candidates.packed,
-            )
-            if page:
-                return Served(*page)
+        if self._quick and not explain and (page := self._quickly(self._quick, candidates, boosts)):
+            return page
         with candidates.naming_fields():
             return self._rank(candidates, explain, boosts)
 
@@ -102,9 +98,33 @@ class Ranker:
                 if is_boosted:
                     self.rank(candidates, explain, made_up_boosts(candidates))
 
+    def _quickly(
+        self, quick: LiveRanker, candidates: Candidates, boosts: Floats | None
+    ) -> Served | None:
+        columns, constants, size = candidates.columns, candidates.constants, len(candidates.items)
+        packed, fell_back = dict(candidates.packed), False
+        weights: dict[str, float] = {}
+        for network in self._networks:
+            if not (found := network.outputs(columns, constants, size, packed)):
+                return None
+            weights.update(found[0])
+            fell_back |= found[1]
+        page = quick.rank(
+            candidates.request_id,
+            candidates.item_lines,
+            size,
+            columns,
+            constants | weights if weights else constants,
+            candidates.vectors,
+            boosts,
+            packed,
+        )
+        return Served(*page, weights=weights, fell_back=fell_back) if page else None
+
     def _rank(self, candidates: Candidates, explain: bool, boosts: Floats | None) -> Served:
         policy, among = self._treatment.policy, self._treatment.shuffle
-        batch = candidates.batch(self._fields, self._optional)
+        batch, failed = policy.completed(candidates.batch(self._fields, self._optional))
+        policy = policy.bare
         ranking = policy.rank(batch, None if boosts is None else Boosts(*boosts))
         pages, attachments = ranking.pages, ranking.attachments
         served = Served(pages.rows.tolist(), ranking.scores.tolist())
@@ -114,9 +134,14 @@ class Ranker:
             attachments = attach(batch, policy.page, pages, policy.seed)
             served = Served(rows.tolist(), [], chances.tolist(), exploration.is_uniform(policy))
         if explain or served.propensities:
-            terms = policy.contributions(batch.take_rows(pages.rows, pages.offsets))
+            terms = policy.contributions(batch, pages)
             served.scores = np.cumsum(list(terms.values()), axis=0)[-1].tolist()
             served.explanation = {n: v.tolist() for n, v in terms.items()} if explain else None
+        if served.rows:
+            served.weights = {
+                n: float(batch.columns.number(n)[served.rows[0]]) for n in self._shared
+            }
+            served.fell_back = bool(failed.any())
         if attachments:
             attached = attachments.rows.tolist()
             served.attachments = [attached[a:b] for a, b in pairwise(attachments.offsets)]

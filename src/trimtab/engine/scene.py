@@ -59,6 +59,7 @@ class LiveScene:
             if t.ranges
             for name in (*t.ranges, WEIGHT_DENSITY)
         ]
+        own += [n for policy in needs.policies for net in policy.networks for n in net.outputs]
         self._reserved = LOGGED | {*own, SHADOW_POLICY, SHADOW_POSITION, ATTACHED_POSITION}
 
     def candidates(
@@ -125,6 +126,10 @@ class LiveScene:
             ranker, constants[FALLBACK] = self._own, 1
             page = ranker.boosted(candidates, request.explain, levers, user_id, timestamp, scale)
             self._counts["fallbacks"] += 1
+        if page.weights:
+            constants |= page.weights
+        if page.fell_back:
+            self._counts["network_fallbacks"] += 1
         served: dict[str, Any] = {names.SERVED_SCORE: page.scores}
         if self._shuffles:
             served[names.PROPENSITY] = page.propensities or [1.0] * len(page.rows)

@@ -97,8 +97,13 @@ def _changed(own: Policy, scene: Scene, arms: list[Arm]) -> Treatment:
         else:
             raise InputError(f"weights.{term}: write a range as [lowest, highest]")
     variants = tuple(replace(v, weights={**v.weights, **weights}) for v in policy.variants)
+    networks = tuple(  # a drawn weight takes the column from a network that also makes it
+        replace(n, outputs={f"un{o}" if o in ranges else o: v for o, v in n.outputs.items()})
+        for n in policy.networks
+    )
     shuffle = shuffles[0] if shuffles else None
-    return Treatment.of(replace(policy, variants=variants), ranges=ranges, shuffle=shuffle)
+    policy = replace(policy, variants=variants, networks=networks)
+    return Treatment.of(policy, ranges=ranges, shuffle=shuffle)
 
 
 def _check_names(settings: Settings) -> None:

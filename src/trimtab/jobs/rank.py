@@ -107,7 +107,7 @@ def _shown(batch: Batch, policy: Policy, explain: bool) -> pl.DataFrame:
         "score": ranking.scores,
     }
     if explain:
-        terms = policy.contributions(batch.take_rows(pages.rows, pages.offsets))
+        terms = policy.contributions(batch, pages)
         shown |= {f"score_{name}": values for name, values in terms.items()}
     frame = pl.DataFrame(shown)
     if ranking.attachments is None:

@@ -20,16 +20,16 @@ def device_named(name: str) -> torch.device:
 
 
 @contextmanager
-def repeatable(seed: int) -> Iterator[None]:
-    """Seeded, and on one thread, which small networks prefer. The caller's settings come back.
+def repeatable(seed: int, threads: int = 1) -> Iterator[None]:
+    """Seeded, and on few threads, which small networks prefer. The caller's settings come back.
 
     Networks are built on the CPU and then moved, so its generator is the only one in use.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
     try:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
             yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)

@@ -4,24 +4,29 @@ import logging
 import warnings
 from copy import deepcopy
 
+import numpy as np
 import torch
 from torch import nn
+from torch.export import Dim
 
 _EXPORTER = logging.getLogger("torch.onnx")
 
 
-def to_onnx(network: nn.Module, features: int) -> bytes:
-    """It takes any number of `states`, gives `values`, and holds its own weights."""
+def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray) -> bytes:
+    """It takes `states`, `states_1` and so on, gives `values`, and holds its own weights.
+
+    Each input may have any number of rows, unless its example has one.
+    """
     level = _EXPORTER.level
     _EXPORTER.setLevel(logging.ERROR)  # it remarks on each optional package that is absent
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = torch.onnx.export(
                 deepcopy(network).cpu().eval(),
-                (torch.zeros(2, features),),
-                input_names=["states"],
+                tuple(torch.as_tensor(example).cpu() for example in examples),
+                input_names=["states", *(f"states_{n}" for n in range(1, len(examples)))],
                 output_names=["values"],
-                dynamic_shapes=({0: "rows"},),
+                dynamic_shapes=tuple({0: Dim.DYNAMIC} if len(e) > 1 else None for e in examples),
                 verbose=False,
             )
     finally:

@@ -10,9 +10,11 @@ from trimtab import extras
 from trimtab.arrays import Floats
 from trimtab.errors import InputError
 
+_TYPES = {"tensor(float)": np.float32, "tensor(int64)": np.int64, "tensor(int32)": np.int32}
+
 
 class Network:
-    """An ONNX model from rows of numbers to one array, run on the caller's thread."""
+    """An ONNX model from arrays to one array, run on the caller's thread."""
 
     def __init__(self, content: bytes) -> None:
         extras.require("onnx", "running a network")
@@ -29,20 +31,28 @@ class Network:
             if _refers_outside(onnx.load_model_from_string(content)):
                 raise InputError("the network refers to other files, and must hold all its weights")
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-            (self._input,), (_,) = self._session.get_inputs(), self._session.get_outputs()
+            self._inputs = [(each.name, _TYPES[each.type]) for each in self._session.get_inputs()]
+            (self._output,) = ([each.name] for each in self._session.get_outputs())
         except InputError:
             raise
         except Exception:  # the runtime's errors share no narrower class
-            raise InputError("damaged, or not an ONNX model of one input and one output") from None
+            raise InputError("damaged, or not an ONNX model of numbers with one output") from None
 
-    def __call__(self, rows: ArrayLike) -> Floats:
-        try:
-            (found,) = self._session.run(None, {self._input.name: np.asarray(rows, np.float32)})
-        except Exception:
-            raise InputError(f"the network cannot take rows of shape {np.shape(rows)}") from None
+    def __call__(self, *arrays: ArrayLike) -> Floats:
+        found = self.unchecked(*arrays)
         if not np.isfinite(found).all():
             raise InputError("the network's answer is not a finite number")
         return found.astype(float)
+
+    def unchecked(self, *arrays: ArrayLike) -> np.ndarray:
+        """Its answer as it is, finite or not."""
+        try:
+            pairs = zip(self._inputs, arrays, strict=True)
+            given = {name: np.asarray(array, kind) for (name, kind), array in pairs}
+            return self._session.run(self._output, given)[0]
+        except Exception:
+            shapes = " and ".join(str(np.shape(array)) for array in arrays)
+            raise InputError(f"the network cannot take rows of shape {shapes}") from None
 
 
 def _refers_outside(part: Any) -> bool:

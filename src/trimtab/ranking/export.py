@@ -1,6 +1,7 @@
 """A policy as a SQL query or as plain JSON, for rankers that are not Trimtab."""
 
 import msgspec
+from msgspec.structs import replace
 
 from trimtab.data.artefacts import to_json
 from trimtab.formula import Column, Formula, parse, substitute
@@ -50,4 +51,9 @@ def as_json(policy: Policy) -> str:
         "seed": policy.seed,
         "columns": stored.columns,
     }
+    if stored.networks:
+        exported["networks"] = [
+            replace(net, inputs=[replace(i, formula=live(parse(i.formula))) for i in net.inputs])
+            for net in stored.networks
+        ]
     return to_json(exported).decode()

@@ -59,7 +59,7 @@ class LiveRanker:
             return None
         try:
             lines = utf_32_le_encode(f"{request_id}\n{item_lines}\n")[0]
-            inputs = self._inputs.read(columns, constants, size, packed or {})
+            inputs = self._inputs.read(columns, constants, size, {} if packed is None else packed)
         except UNUSUAL:
             return None
         boosting = None if boosts is None else (boosts, self._exposure)

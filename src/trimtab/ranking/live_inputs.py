@@ -48,8 +48,9 @@ class Inputs:
         """The doubles of each input in turn. `packed` keeps a request's for its next reader."""
         pack, inputs = packer(size), []
         for name, reader in self._readers:
-            cells = columns[name] if name in columns else [constants[name]] * size
-            if reader:
+            if (cells := columns.get(name)) is None:
+                inputs.append(packer(1)(_single(constants[name], reader)) * size)
+            elif reader:
                 inputs.append(pack(*reader(cells)))
             elif type(cells) is np.ndarray and cells.dtype.kind in "fiub":
                 inputs.append(cells.astype(float, copy=False).tobytes())
@@ -57,12 +58,24 @@ class Inputs:
                 inputs.append(packed[name])
             else:
                 try:
-                    inputs.append(doubles := pack(*cells))
-                    if name in columns:
-                        packed[name] = doubles
+                    inputs.append(packed.setdefault(name, pack(*cells)))
                 except struct.error:
                     inputs.append(pack(*[np.nan if cell is None else cell for cell in cells]))
         return b"".join(inputs)
+
+    def first(self, columns: Mapping[str, Any], constants: Mapping[str, Any]) -> bytes:
+        """As `read`, for the first row alone."""
+        cells = [
+            _single(columns[name][0] if name in columns else constants[name], reader)
+            for name, reader in self._readers
+        ]
+        return packer(len(cells))(*cells)
+
+
+def _single(cell: Any, reader: _Reader | None) -> Any:
+    if reader:
+        (cell,) = reader((cell,))
+    return np.nan if cell is None else cell
 
 
 @lru_cache(maxsize=4096)

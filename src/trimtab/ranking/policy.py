@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from trimtab.arrays import Floats, Ints
+from trimtab.arrays import Floats, Ints, Mask
 from trimtab.data.batch import Batch
 from trimtab.data.hashing import Purpose, uniform
+from trimtab.errors import InputError
 from trimtab.formula import (
     Fields,
     Formula,
@@ -24,6 +25,7 @@ from trimtab.ranking.attachments import attach
 from trimtab.ranking.boosts import Boosts
 from trimtab.ranking.filling import RuledFiller, page_filler, placeable_rows
 from trimtab.ranking.kernels import PageFiller, limit_shift
+from trimtab.ranking.networks import PolicyNetwork
 from trimtab.ranking.page import Page, Pages
 
 LOGGED_EXPOSURE = "logged_exposure"
@@ -66,6 +68,19 @@ class Policy:
     columns: Mapping[str, str | list[str]] = field(default_factory=dict)
     """The user's column names, so that the policy reads tables like the log it came from."""
     explode: tuple[str, ...] = ()
+    networks: tuple[PolicyNetwork, ...] = ()
+    """They make columns for the terms and weights, from the candidates that may take a slot."""
+
+    def __post_init__(self) -> None:
+        if self.networks:
+            made = [name for network in self.networks for name in network.outputs]
+            if len(set(made)) < len(made):
+                raise InputError("networks: two outputs have the same name")
+            for name in fields([*self._page_formulas, *self._network_formulas]).names:
+                if name in made:
+                    raise InputError(
+                        f"networks: only terms and weights may read the output '{name}'"
+                    )
 
     @classmethod
     def of(cls, score: Formula | str, page: Page | None = None, seed: int = 0) -> "Policy":
@@ -81,9 +96,54 @@ class Policy:
     @property
     def formulas(self) -> list[Formula]:
         """All that ranking evaluates. It also reads the embeddings in `page.vectors`."""
+        return [*self.fixed._own_formulas, *self._network_formulas]
+
+    @property
+    def _own_formulas(self) -> list[Formula]:
         weights = [weight for variant in self.variants for weight in variant.weights.values()]
+        return [*self.terms.values(), *weights, *self._page_formulas]
+
+    @property
+    def _page_formulas(self) -> list[Formula]:
         baseline = [self.shift_limit.baseline] if self.shift_limit else []
-        return [*self.terms.values(), *weights, *self.page.formulas.values(), *baseline]
+        return [*self.page.formulas.values(), *baseline]
+
+    @property
+    def _network_formulas(self) -> list[Formula]:
+        return [formula for network in self.networks for formula in network.inputs.formulas]
+
+    @cached_property
+    def fixed(self) -> "Policy":
+        """With the fallbacks in place of its networks."""
+        if not self.networks:
+            return self
+        values = {n: Number(float(v)) for net in self.networks for n, v in net.outputs.items()}
+
+        def filled(formulas: Mapping[str, Formula]) -> dict[str, Formula]:
+            return {name: substitute(formula, values) for name, formula in formulas.items()}
+
+        variants = tuple(replace(v, weights=filled(v.weights)) for v in self.variants)
+        return replace(self, terms=filled(self.terms), variants=variants, networks=())
+
+    @cached_property
+    def bare(self) -> "Policy":
+        """For a batch that has the networks' outputs as columns already."""
+        return replace(self, networks=()) if self.networks else self
+
+    def completed(self, batch: Batch) -> tuple[Batch, Mask]:
+        """With the networks' outputs as columns, and the placeable rows that got fallbacks."""
+        failed = np.zeros(len(batch.columns), bool)
+        if not self.networks:
+            return batch, failed
+        placeable, rows = placeable_rows(batch, self.page)
+        where, made = slice(None) if rows is None else rows, {}
+        for network in self.networks:
+            columns, fell_back = network.columns(placeable)
+            failed[where] |= fell_back
+            for name, values in columns.items():
+                made[name] = np.full(len(failed), network.outputs[name], float)
+                made[name][where] = values
+        return batch.with_numbers(made), failed
 
     @property
     def fields(self) -> Fields:
@@ -123,8 +183,10 @@ class Policy:
             pages = replace(pages, rows=rows[pages.rows])
         return Ranking(pages, shown, attach(batch, self.page, pages, self.seed))
 
-    def contributions(self, batch: Batch) -> dict[str, Floats]:
-        """Each row's score, term by term."""
+    def contributions(self, batch: Batch, pages: Pages | None = None) -> dict[str, Floats]:
+        """The score, term by term, of each row or of each entry of the pages."""
+        batch = self.completed(batch)[0]
+        batch = batch if pages is None else batch.take_rows(pages.rows, pages.offsets)
         variant_of_row = batch.per_row(self.variant_of(batch)) if self.variants[1:] else None
         found = {}
         for name, term in self.terms.items():
@@ -145,6 +207,8 @@ class Policy:
         return weight.value if isinstance(weight, Number) else batch.columns.finite(weight)
 
     def scores(self, batch: Batch) -> Floats:
+        if self.networks:
+            return self.bare.scores(self.completed(batch)[0])
         scores, *others = evaluate_all(self.sums, batch.columns)
         for index, other in enumerate(others, start=1):
             np.copyto(scores, other, where=batch.per_row(self.variant_of(batch) == index))

@@ -18,6 +18,8 @@ _MIX = f"lambda h, c: xor(xor(h, h >> 32), c) * {MULTIPLIER} % {2**64}"
 
 def as_sql(policy: Policy, table: str, score_only: bool = False) -> str:
     heading = _HEADING
+    if policy.networks:
+        raise InputError("SQL cannot run this policy's network. Export --to json, which holds it.")
     if beyond := _rules_beyond_sql(policy):
         if not score_only:
             raise InputError(

@@ -1,4 +1,4 @@
-"""A policy's folder: one JSON file of formulas, which runs no code when it is read."""
+"""A policy's folder: a JSON file of formulas, and any ONNX networks. Reading it runs no code."""
 
 import os
 from collections.abc import Mapping
@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from trimtab.data.artefacts import read_json, to_json, write_files
 from trimtab.data.config import Section, convert
 from trimtab.errors import InputError, located
 from trimtab.formula import Formula, Number, fields, parse
+from trimtab.ranking.network_files import StoredNetwork
 from trimtab.ranking.page import MAX_SLOTS, Page
 from trimtab.ranking.policy import Policy, ShiftLimit, Variant
 
@@ -29,7 +31,7 @@ class _ShiftLimit(Section, frozen=True):
     most: Annotated[int, msgspec.Meta(ge=0, le=MAX_SLOTS)]
 
 
-class StoredPolicy(Section, frozen=True):
+class StoredPolicy(Section, frozen=True, omit_defaults=True):
     format_version: int
     terms: Annotated[dict[str, str], _NotEmpty]
     variants: Annotated[list[_Variant], _NotEmpty]
@@ -38,6 +40,7 @@ class StoredPolicy(Section, frozen=True):
     shift_limit: _ShiftLimit | None
     columns: dict[str, str | Annotated[list[str], _NotEmpty]]
     explode: list[str]
+    networks: list[StoredNetwork] = []
 
 
 def to_stored(policy: Policy) -> StoredPolicy:
@@ -54,12 +57,16 @@ def to_stored(policy: Policy) -> StoredPolicy:
         _ShiftLimit(str(limit.baseline), limit.most) if limit else None,
         dict(policy.columns),
         list(policy.explode),
+        [StoredNetwork.of(network) for network in policy.networks],
     )
 
 
 def policy_files(policy: Policy, folder: str = ".") -> dict[str, bytes]:
     """The folder's contents, for `write_files` to store together with a report."""
-    return {f"{folder}/{FILE_NAME}": to_json(to_stored(policy))}
+    stored = to_stored(policy)
+    networks = {f"{folder}/{network.file}": network.content for network in stored.networks}
+    apart = replace(stored, networks=[replace(each, content=b"") for each in stored.networks])
+    return {f"{folder}/{FILE_NAME}": to_json(apart)} | networks  # the first is put in place last
 
 
 def save_policy(policy: Policy, folder: str | os.PathLike[str]) -> None:
@@ -71,21 +78,25 @@ def load_policy(source: Policy | Mapping[str, Any] | str | os.PathLike[str]) -> 
     if isinstance(source, Policy):
         return source
     if isinstance(source, Mapping):
-        if source.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-            raise InputError(f"format_version: this Trimtab reads version {FORMAT_VERSION}")
-        policy = _from_stored(convert(source, StoredPolicy))
-        fields(policy.formulas)  # refuses text in place of numbers
-        return policy
+        return _from_content(source, None)
     places = Path(source), Path(source, FILE_NAME), Path(source, "policy", FILE_NAME)
     path = next((place for place in places if place.is_file()), None)
     if path is None:
         raise InputError(f"{source}: no policy here. `trimtab tune --out RUN` writes RUN/policy.")
     content = read_json(path, FORMAT_VERSION)
     with located(str(path)):
-        return load_policy(content)
+        return _from_content(content, path.parent)
 
 
-def _from_stored(stored: StoredPolicy) -> Policy:
+def _from_content(content: Mapping[str, Any], folder: Path | None) -> Policy:
+    if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"format_version: this Trimtab reads version {FORMAT_VERSION}")
+    policy = _from_stored(convert(content, StoredPolicy), folder)
+    fields(policy.formulas)  # refuses text in place of numbers
+    return policy
+
+
+def _from_stored(stored: StoredPolicy, folder: Path | None) -> Policy:
     def formula(weight: float | str) -> Formula:
         return parse(weight) if isinstance(weight, str) else Number(weight)
 
@@ -105,4 +116,5 @@ def _from_stored(stored: StoredPolicy) -> Policy:
         ShiftLimit(parse(limit.baseline), limit.most) if limit else None,
         stored.columns,
         tuple(stored.explode),
+        tuple(network.loaded(folder) for network in stored.networks),
     )

@@ -1,6 +1,6 @@
 """Which candidates of a batch each campaign claims, and what showing them would deliver."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trimtab.traffic.auction import Outcome
 
 MOST_EFFECT = 1e15
+_SUSPENDED = "\0suspended"
 
 
 def expected(metric: str, campaign: Campaign, policy: Policy) -> Formula:
@@ -28,7 +29,7 @@ def expected(metric: str, campaign: Campaign, policy: Policy) -> Formula:
         return Number(1)
     if metric in campaign.expected:
         return parse(campaign.expected[metric])
-    return policy.terms[metric] if metric in policy.terms else parse(EXPECTED[metric])
+    return policy.fixed.terms[metric] if metric in policy.terms else parse(EXPECTED[metric])
 
 
 @lru_cache(maxsize=4_096)
@@ -39,6 +40,13 @@ def holdout_seed(name: str) -> int:
 
 def held_out(name: str, campaign: Campaign, user_keys: np.ndarray) -> Mask:
     return uniform(user_keys, holdout_seed(name), Purpose.CAMPAIGN_HOLDOUT) < campaign.holdout
+
+
+def with_suspended(batch: Batch, items: Container[str]) -> Batch:
+    """In an auction of this batch, only a cap moves these items."""
+    if not items:
+        return batch
+    return batch.with_numbers({_SUSPENDED: batch.items.map(lambda item: float(item in items))})
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,7 @@ class Claim:
     """Whether every slot delivers alike."""
     held_out: Mask
     spared: Mask
-    """Never boosted: held out, or outside the campaign's allotment."""
+    """Never boosted: held out, suspended, or outside the campaign's allotment."""
 
     @classmethod
     def of(
@@ -97,6 +105,8 @@ class Claim:
         spared = held = held_out(name, campaign, batch.user_keys)[requests]
         if campaign.allotment:
             spared = held | ~campaign.allotment.allows(batch, requests, times, campaign.period[0])
+        if _SUSPENDED in batch.columns.numbers and campaign.goal.kind != "cap":
+            spared = spared | (batch.columns.numbers[_SUSPENDED][rows] > 0)
         found = readings.rates(expected(campaign.goal.metric, campaign, policy), rows)
         return cls(rows, requests, found, campaign.is_flat, held, spared)
 

@@ -186,7 +186,7 @@ def _metrics(
     for name, usual_rate in EXPECTED.items():
         given = named.get(name)
         choices = (
-            ("expected", expected, [policy.terms.get(name) or parse(usual_rate)]),
+            ("expected", expected, [policy.fixed.terms.get(name) or parse(usual_rate)]),
             ("observed", observed, [parse(source) for source in _USUAL_OUTCOMES[name]]),
         )
         for key, found, usual in choices:

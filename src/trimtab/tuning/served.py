@@ -34,7 +34,8 @@ class Served:
     def score(self) -> Formula | None:
         """None if no one formula gives the order."""
         policy = self.policy
-        return None if policy.variants[1:] or policy.shift_limit else policy.formula()
+        is_plain = not (policy.variants[1:] or policy.shift_limit or policy.networks)
+        return policy.formula() if is_plain else None
 
     def completed(self, data: DataSpec) -> DataSpec:
         """With the server's tables and column names, where it has none of its own."""

@@ -38,10 +38,12 @@ def check_pages(part: Part, store: Store, result: ParityResult) -> None:
         source = batch.columns.source_rows
         pages = part.policy.rank(batch, logged_boosts(store, part.policy, batch, rows)).pages
         positions[source[pages.rows]] = pages.positions
-        on_page = batch.keep_rows(shown[source])
-        again[on_page.columns.source_rows] = _summed(part.policy.contributions(on_page))
+        on_page = part.policy.completed(batch)[0].keep_rows(shown[source])
+        again[on_page.columns.source_rows] = _summed(part.policy.bare.contributions(on_page))
     except InputError as error:
         result.note(f"The logged columns cannot be ranked: {error}")
+    if part.policy.networks:  # they compute in single precision, and differently in a batch
+        again = np.where(np.isclose(again, scores, rtol=1e-5, atol=1e-9), scores, again)
     ids = rows.select(names.REQUEST, names.ITEM)
     filled = ordered & (shown | ~np.isnan(positions))
     result.compare(names.POSITION, "ranking", ids.filter(filled), served[filled], positions[filled])

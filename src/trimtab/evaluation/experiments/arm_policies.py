@@ -44,8 +44,11 @@ def arm_policies(
         if policy is None:
             score = spec.data.formula(arm.score or "", f"arms.{name}.score")
             policy = replace(like, terms={name: score}, variants=(Variant({name: Number(1)}),))
+            policy = replace(policy, networks=())
             if like.shift_limit and like.shift_limit.baseline != score:
                 policy = replace(policy, shift_limit=None)
+        if policy.networks:
+            raise InputError(f"arms.{name}: segment rules cannot join a policy that has a network")
         if (policy.page, policy.shift_limit) != (like.page, like.shift_limit):
             raise InputError(
                 f"arms.{name}: one policy cannot join arms that differ in [page] or in max_shift"

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from msgspec.structs import replace
 
 from trimtab import progress
@@ -113,7 +114,7 @@ def train(
     metrics = sorted({campaign.goal.metric for campaign in file.campaigns.values()})
     card = Card(controller, reward, metrics, seconds, efficiency, list(rewarded.actions), fused)
     with progress.step("Judging it on held-out days"):
-        network = to_onnx(learner.network, len(card.features))
+        network = to_onnx(learner.network, np.zeros((2, len(card.features)), np.float32))
         learned, cold_start = (
             assess(chooser, days.held_out, rewarded, range(seed, seed + _EPISODES))
             for chooser in (Model(card, Network(network)).act, holding(rewarded))
