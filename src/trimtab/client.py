@@ -18,6 +18,7 @@ from trimtab.engine.messages import (
     Sample,
     SamplesReply,
 )
+from trimtab.engine.programme.messages import Directed, Directive, DirectivesReply
 from trimtab.errors import InputError
 from trimtab.serving.connections import Connections
 from trimtab.serving.connections import RequestError as RequestError
@@ -134,6 +135,30 @@ class Client:
         from trimtab.engine.campaigns.messages import Deleted
 
         return self._operate(_campaign(name), None, Deleted, "DELETE")
+
+    def direct(self, action: str, items: str | int | Iterable[str | int]) -> Directed:
+        """Enrol, remove, suspend or prioritise one item or many, or reverse that."""
+        listed = [items] if isinstance(items, str | int) else items
+        return self.apply_directives({"item_id": item, "action": action} for item in listed)
+
+    def apply_directives(self, directives: Iterable[Directive | Mapping[str, Any]]) -> Directed:
+        return self._operate("/v1/directives", list(directives), Directed)
+
+    def upload_directives(self, table: Any, action: str | None = None) -> Directed:
+        """A file on this machine, or a frame. `action` is for the rows that name none."""
+        from trimtab.engine.programme.uploads import read_directives
+
+        return self.apply_directives(Directive(*row) for row in read_directives(table, action))
+
+    def directives(self) -> DirectivesReply:
+        return self._operate("/v1/directives", None, DirectivesReply)
+
+    def pause(self) -> Directed:
+        """Every campaign and the programme."""
+        return self._operate("/v1/pause", None, Directed, "PUT")
+
+    def resume(self) -> Directed:
+        return self._operate("/v1/pause", None, Directed, "DELETE")
 
     def health(self) -> HealthReply:
         return self._call("/healthz", None, HealthReply)

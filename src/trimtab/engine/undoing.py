@@ -29,6 +29,8 @@ def _restore_release(engine: "Engine", step: releasing.Step) -> None:
 UNDOERS: dict[str, tuple[Any, Callable[["Engine", Any], object]]] = {
     "campaign": (Edit, _restore_campaign),
     "release": (releasing.Step, _restore_release),
+    "item": (int, lambda engine, number: engine.overrides.take_back(number)),
+    "pause": (int, lambda engine, number: engine.overrides.take_back(number)),
 }
 """By kind: the type of its reversals, and what applies one.
 

@@ -13,7 +13,7 @@ import msgspec
 import polars as pl
 
 from trimtab.errors import InputError, Unavailable
-from trimtab.state import audit, journals, memos, sqlite_campaigns
+from trimtab.state import audit, journals, memos, sqlite_campaigns, sqlite_programme
 from trimtab.state.database import Database
 from trimtab.state.records import Event, Release, Showing
 from trimtab.state.store import EVENT_SCHEMA, Changes, Store
@@ -55,13 +55,14 @@ class SqliteStore(Store):
                         f"{path}: schema version {version} is newer than this Trimtab reads "
                         f"({SCHEMA_VERSION}). Upgrade Trimtab."
                     )
-                self._database.extend(audit.SCHEMA + memos.SCHEMA)
+                self._database.extend(audit.SCHEMA + memos.SCHEMA + sqlite_programme.SCHEMA)
             except BaseException:
                 self._database.close()
                 raise
         except sqlite3.Error as error:
             raise InputError(f"{path}: cannot be opened: {error}") from None
         self.campaigns = sqlite_campaigns.SqliteCampaigns(self._database)
+        self.programme = sqlite_programme.SqliteProgramme(self._database)
         self.audit = audit.SqliteAudit(self._database)
         self.memos = memos.SqliteMemos(self._database)
 
@@ -182,6 +183,7 @@ class SqliteStore(Store):
 
     def expire(self, stored_before: float) -> None:
         self.campaigns.expire(stored_before)
+        self.programme.expire(stored_before)
         for table in ("events", "showings"):
             old = f"SELECT seq FROM {table} WHERE stored < ? LIMIT"
             while self._database.query(f"{old} 1", stored_before):

@@ -10,6 +10,7 @@ import polars as pl
 from trimtab.state.audit import AuditStore
 from trimtab.state.campaigns import CampaignStore
 from trimtab.state.memos import MemoStore
+from trimtab.state.programme import ProgrammeStore
 from trimtab.state.records import Event, Release, Showing
 
 EVENT_SCHEMA = pl.Schema(
@@ -43,6 +44,7 @@ class Store(ABC):
     """A write that fails raises `Unavailable`, and leaves nothing half done."""
 
     campaigns: CampaignStore
+    programme: ProgrammeStore
     audit: AuditStore
     memos: MemoStore
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from trimtab.arrays import Floats
 from trimtab.data.batch import Batch
@@ -27,6 +27,7 @@ from trimtab.traffic.steering import Control, steer
 from trimtab.traffic.stop_loss import StopLoss, StopLossState
 
 MOST_RECORDS = 200_000
+PAUSED = "An operator has paused all boosts."
 
 
 class PacerState(Struct, frozen=True):
@@ -58,6 +59,8 @@ class Pacer:
         """How late an event may be reported, and the time before which none counts any more."""
         self.history: deque[Record] = deque(maxlen=MOST_RECORDS)
         self.stop_loss = StopLoss()
+        self.paused = False
+        """From the next step on, every lever is eased off in full, so that none winds up."""
         self._books, self._sample = Books(), Sample(seed, sample)
         self._traffic = Arrivals(self.outlook)
         self._controls: dict[str, Control] = {}
@@ -82,6 +85,16 @@ class Pacer:
         self._books.accounts.pop(name, None)
         self._controls.pop(name, None)
         self.stop_loss.forget(name)
+
+    def suspend(self, items: frozenset[str], changed: Container[str] = ()) -> None:
+        """Levers are solved without these items from now on. Those of campaigns that claim any
+        of the `changed`, which were suspended or let back since the last step, start afresh."""
+        self._sample.suspend(items)
+        for auction in self._sample.auctions(self._live(self.now or 0.0)) if changed else ():
+            is_changed = auction.batch.items.map(lambda item: float(item in changed)) > 0
+            for name, claim in auction.claims.items():
+                if is_changed[claim.rows].any() and self._controls[name].easing == 1:
+                    self._controls[name] = structs.replace(self._controls[name], lever=None)
 
     def prime(self, policy: Policy, batch: Batch, times: Floats) -> None:
         """Past requests to solve the first prices on. They count for nothing else."""
@@ -133,6 +146,8 @@ class Pacer:
         situation = self._situation(now, hearings)
         self._controls |= steer(situation, self._controls, hearings, self.stop_loss)
         for name, progress in situation.progress.items():
+            if self.paused:
+                self._controls[name] = structs.replace(self._controls[name], easing=0.0, why=PAUSED)
             self._record(name, now, progress)
         for name, account in self._books.accounts.items():
             control = self._controls[name]

@@ -32,8 +32,12 @@ class Bidder:
         campaigns: Mapping[str, Campaign],
         levers: Mapping[str, Lever],
         selection: Selection,
+        suspended: frozenset[str] = frozenset(),
     ) -> None:
         self._names, self._selection = list(campaigns), selection
+        caps = np.array([campaign.goal.kind == "cap" for campaign in campaigns.values()], bool)
+        self._suspended = suspended
+        self._by_suspension = selection.only(np.ones_like(caps)), selection.only(caps)
         self._allotments = [campaign.allotment for campaign in campaigns.values()]
         self._any_allotted = any(self._allotments)
         formulas: list[Formula] = [*selection.subjects, Number(1)]
@@ -90,6 +94,8 @@ class Bidder:
             else:
                 cell = constants.get(name)
                 shared.append(table[cell] if type(cell) is str else table.of(cell))
+        if self._suspended and not self._suspended.isdisjoint(ids := candidates.ids):
+            by_row += [self._by_suspension[item in self._suspended] for item in ids]
         places = b""
         if self._places:
             items = map(self._places.get, map(str.strip, candidates.items), repeat(-1))

@@ -15,6 +15,7 @@ from trimtab.engine.campaigns.accounts import Accounts
 from trimtab.engine.campaigns.feeding import closing
 from trimtab.engine.campaigns.stored import Booked, Checkpoint, Levers, encoded
 from trimtab.engine.clock import ClockKind
+from trimtab.engine.programme.directives import InForce
 from trimtab.errors import InputError, Unavailable
 from trimtab.state.campaigns import Marks
 from trimtab.state.folder import StateFolder
@@ -49,6 +50,7 @@ class Control:
         """As this process last saved them."""
         self._next_read, self._grace = 0.0, GRACE
         self._failure: str | None = None
+        self._directives = InForce()
 
     def work(self) -> None:
         """Whatever is due. Quick when nothing is, or another process has the job."""
@@ -57,7 +59,8 @@ class Control:
                 return
             marks, now = self._store.campaigns.marks(), self._now()
             is_asked = marks.asked > marks.answered
-            is_due = self._steps and now is not None and self._levers.is_due(now, marks.bookings)
+            self._directives = self._directives.updated(self._store)
+            is_due = self._steps and now is not None and self._is_due(now, marks)
             if is_asked or is_due or time.monotonic() > self._next_read:
                 try:
                     self._catch_up(marks, now, is_asked, is_due)
@@ -76,6 +79,9 @@ class Control:
             if not self._leads:
                 self._leadership.close()
         return self._leads
+
+    def _is_due(self, now: float, marks: Marks) -> bool:
+        return self._levers.is_due(now, marks.bookings, self._directives.number)
 
     def _now(self) -> float | None:
         return stored.now(self._store, self._clock)
@@ -120,7 +126,7 @@ class Control:
         def keep_stepping() -> None:
             """A long log must not make the campaigns that are under way lose their levers."""
             moment = self._steps and self._clock == "wall" and time.time()
-            if old and moment and self._levers.is_due(moment, self._marks.bookings):
+            if old and moment and self._is_due(moment, self._marks):
                 self._read(old)
                 self._step(old, moment, 0)
 
@@ -141,7 +147,10 @@ class Control:
         pacer.step_seconds = max(step / 6, SHORTEST_STEP) if _is_young(accounts, now) else step
         following = _next_step(campaigns, now, pacer.step_seconds)
         levers = replace(self._levers, next_step=following, bookings=self._marks.bookings)
+        known, pacer.paused = self._directives, self._directives.paused
+        levers = replace(levers, directives=known.number)
         try:
+            pacer.suspend(known.suspended, known.toggled(self._store, self._levers.directives))
             if any(c.period[0] - step < now for c in campaigns):
                 pacer.step(now)
             hold = max(3 * step, SHORTEST_HOLD, 2 * ((following or now) - now))

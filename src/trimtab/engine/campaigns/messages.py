@@ -65,12 +65,17 @@ class Boost(Struct):
     shift: float
     efficiency: str
     offset: float
+    is_cap: bool = False
 
 
 class BoostsReply(Struct):
     """Times are epoch seconds on the server's clock."""
 
-    version: Annotated[int, Meta(description="Rises with each control step, booking and deletion.")]
+    version: Annotated[int, Meta(description="Rises with each control step, and each change.")]
     renewal: Annotated[float, Meta(description="When to ask again.")]
     expires: Annotated[float, Meta(description="Boost nothing after this without asking again.")]
     campaigns: list[Boost]
+    suspended: Annotated[
+        list[str], Meta(description="Items that no boost applies to, unless it `is_cap`.")
+    ] = []
+    paused: Annotated[bool, Meta(description="If so, every price is 0.")] = False

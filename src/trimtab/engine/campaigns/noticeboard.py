@@ -11,6 +11,7 @@ from trimtab.engine.campaigns import stored
 from trimtab.engine.campaigns.bidding import Bidder
 from trimtab.engine.campaigns.selection import Selection
 from trimtab.engine.campaigns.stored import Booked, Levers
+from trimtab.engine.programme.directives import InForce
 from trimtab.errors import Unavailable
 from trimtab.formula import Formula
 from trimtab.ranking.policy import Policy
@@ -26,7 +27,14 @@ _POLL_SECONDS = 0.004
 class LiveLevers:
     """The levers that are in force, less those of campaigns edited or deleted since their step."""
 
-    def __init__(self, version: int, levers: Levers, booked: Mapping[str, Booked]) -> None:
+    def __init__(
+        self,
+        version: int,
+        levers: Levers,
+        booked: Mapping[str, Booked],
+        suspended: frozenset[str],
+        directives: int,
+    ) -> None:
         given = levers.by_revision
         kept = [each for each in booked.values() if each.revision in given]
         self.campaigns = {each.name: each.campaign for each in kept}
@@ -34,12 +42,15 @@ class LiveLevers:
         self.scale = levers.scale
         withdrawn = sorted(given.keys() - {each.revision for each in kept})
         self.label = "-".join(map(str, [version, *withdrawn]))
+        self.label += f" d{directives}" if suspended else ""
+        self.suspended = suspended
         self._bidders: dict[str, Bidder] = {}
 
     def bidder(self, version: str, policy: Policy) -> Bidder:
         if (bidder := self._bidders.get(version)) is None:
             selection = _selection(*(campaign.selector for campaign in self.campaigns.values()))
-            bidder = self._bidders[version] = Bidder(policy, self.campaigns, self.levers, selection)
+            bidder = Bidder(policy, self.campaigns, self.levers, selection, self.suspended)
+            self._bidders[version] = bidder
         return bidder
 
     def note(self, constants: dict[str, Cell], scale: float) -> None:
@@ -56,13 +67,13 @@ class Noticeboard:
         self._problems: tuple[int, list[str]] = 0, []
         self.booked: dict[str, Booked] = {}
         """A new object whenever it changes."""
-        self.levers = Levers()
+        self.levers, self.directives = Levers(), InForce()
         self._live: LiveLevers | None = None
         self.refresh()
 
     @property
     def version(self) -> int:
-        return self.marks.bookings + self.marks.levers
+        return self.marks.bookings + self.marks.levers + self.directives.number
 
     def live(self) -> LiveLevers | None:
         if self._live and time.monotonic() > self._trusted_until:
@@ -77,10 +88,18 @@ class Noticeboard:
                 self.booked = stored.booked(self._store)
             if marks.levers != known.levers:
                 self.levers = stored.levers(self._store, marks.levers)
-            if marks[:2] != known[:2]:
-                live = LiveLevers(marks.levers, self.levers, self.booked)
-                self._live = live if live.levers else None
-            self.marks, self._trusted_until = marks, began + TRUSTED_SECONDS
+            directives = self.directives.updated(self._store)
+            if marks[:2] != known[:2] or directives is not self.directives:
+                self._live = self._in_force(marks, directives)
+            self.marks, self.directives = marks, directives
+            self._trusted_until = began + TRUSTED_SECONDS
+
+    def _in_force(self, marks: Marks, directives: InForce) -> LiveLevers | None:
+        if directives.paused or not self.levers.by_revision:
+            return None
+        barred = directives.barred(self._store, self.levers.directives)
+        live = LiveLevers(marks.levers, self.levers, self.booked, barred, directives.number)
+        return live if live.levers else None
 
     def ask(self, patience: float, work: Callable[[], object]) -> bool:
         """Whether control has caught up with all that happened before the call.

@@ -43,13 +43,15 @@ def boosts(board: Noticeboard, policy: Policy, now: float) -> BoostsReply:
                     "entry" if campaign.is_flat else "score",
                     HoldoutRule(campaign.holdout, seed),
                     *(lever.item_prices, lever.shift, lever.efficiency, lever.offset),
+                    campaign.goal.kind == "cap",
                 )
             )
     renewal = max(min(levers.next_step or math.inf, now + _POLL_SECONDS), now)
     expires = now + 3 * _POLL_SECONDS
     if live:  # fading prices are good for a little longer
         expires = max(levers.time + levers.hold, now + levers.hold / 10)
-    return BoostsReply(board.version, renewal, expires, found)
+    suspended = sorted(live.suspended if live else board.directives.suspended)
+    return BoostsReply(board.version, renewal, expires, found, suspended, board.directives.paused)
 
 
 def sample_messages(samples: Iterable[Sample | Mapping[str, Any]]) -> list[Sample]:

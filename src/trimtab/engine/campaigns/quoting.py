@@ -10,6 +10,7 @@ from trimtab.data import names
 from trimtab.engine.campaigns import stored
 from trimtab.engine.campaigns.joining import constant
 from trimtab.engine.campaigns.logged import LogBatches, guarded, weights_of
+from trimtab.engine.programme.directives import InForce
 from trimtab.engine.release import Plan
 from trimtab.engine.settings import DEFAULT_SCENE
 from trimtab.engine.treatments import treatments_of
@@ -49,6 +50,7 @@ class Traffic:
         batches = LogBatches(self._store, campaigns, self._tables, plan)
         policies = {scene: treatments_of(plan, scene)[()].policy for scene in plan.scenes}
         sample = Sample(size=_SAMPLED_REQUESTS)
+        sample.suspend(InForce().updated(self._store).suspended)
         for lot in self._recent:
             lot = lot.filter(pl.col(names.REQUEST).is_first_distinct())
             for (scene,), own in lot.group_by(constant(lot, names.SCENE)):

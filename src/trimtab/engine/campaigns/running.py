@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from trimtab.engine.campaigns import stored
 from trimtab.engine.campaigns.noticeboard import Noticeboard
 from trimtab.engine.clock import ClockKind
 from trimtab.errors import InputError, Unavailable
@@ -15,6 +16,7 @@ from trimtab.state.store import Store
 if TYPE_CHECKING:
     from trimtab.engine.campaigns.control import Control
     from trimtab.engine.campaigns.desk import Desk
+    from trimtab.engine.programme.overrides import Overrides
 
 STEP_SECONDS = 120.0
 """How long a request on the event clock waits for its step, which may have to compile first."""
@@ -45,13 +47,20 @@ class Running:
             raise InputError("campaigns are counted from the log, so they need a state folder")
         return Desk(self._store, self._folder, self._tables, self._clock, self.catch_up)
 
+    @cached_property
+    def overrides(self) -> "Overrides":
+        from trimtab.engine.programme.overrides import Overrides
+
+        return Overrides(self._store, self._now)
+
     def catch_up(self, patience: float) -> bool:
         return self.board.ask(patience, self.work)
 
     def is_step_due(self, now: float) -> bool:
         """Not while control is known to be away: requests would each wait for it in vain."""
-        marks = self.board.marks
-        return marks.checkpoints != self._away_at and self.board.levers.is_due(now, marks.bookings)
+        board = self.board
+        is_due = board.levers.is_due(now, board.marks.bookings, board.directives.number)
+        return is_due and board.marks.checkpoints != self._away_at
 
     def wait_for_step(self) -> None:
         if not self.catch_up(STEP_SECONDS):
@@ -70,6 +79,9 @@ class Running:
     def close(self) -> None:
         if self._control:
             self._control.close()
+
+    def _now(self) -> float:
+        return stored.now(self._store, self._clock or stored.clock_of(self._store)) or 0.0
 
 
 @contextmanager

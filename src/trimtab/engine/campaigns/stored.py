@@ -49,13 +49,16 @@ class Levers(Struct, frozen=True):
     bookings: int = 0
     """The store's mark of the bookings that the step knew."""
     by_revision: dict[int, Lever] = {}
+    directives: int = 0
+    """The last change of directives that the step knew."""
 
     def scale(self, now: float) -> float:
         return min(max(2 - (now - self.time) / self.hold, 0.0), 1.0)
 
-    def is_due(self, now: float, bookings: int) -> bool:
+    def is_due(self, now: float, bookings: int, directives: int) -> bool:
         """Whether a control step should replace them."""
-        return bookings != self.bookings or (self.next_step is not None and now >= self.next_step)
+        has_news = (bookings, directives) != (self.bookings, self.directives)
+        return has_news or (self.next_step is not None and now >= self.next_step)
 
 
 class Standing(Struct, frozen=True, omit_defaults=True):

@@ -12,12 +12,14 @@ from trimtab.engine.campaigns.columns import fields_of, selecting
 from trimtab.engine.campaigns.joining import as_numbers, as_text
 from trimtab.engine.campaigns.logged import guarded, guards, user_keys
 from trimtab.engine.parity.logged import with_empty
+from trimtab.engine.programme.directives import InForce
 from trimtab.errors import InputError
 from trimtab.ranking.boosts import Boosts
 from trimtab.ranking.policy import Policy
 from trimtab.state.store import Store
 from trimtab.traffic.auction import Auction
 from trimtab.traffic.campaign import Campaign
+from trimtab.traffic.claims import with_suspended
 from trimtab.traffic.lever import Lever
 
 
@@ -29,10 +31,11 @@ def logged_boosts(store: Store, policy: Policy, batch: Batch, rows: pl.DataFrame
     parts = np.zeros((4, len(rows)))
     marks = rows.select(names.LEVERS, names.LEVER_SCALE)[batch.offsets[:-1]].with_row_index()
     for (label, scale), own in marks.drop_nulls(names.LEVERS).group_by(marks.columns[1:]):
-        campaigns, levers = _in_force(store, label, scale or 1.0)
+        campaigns, levers, suspended = _in_force(store, label, scale or 1.0)
         keep = np.isin(np.arange(len(batch)), own["index"].to_numpy())
         places = np.flatnonzero(batch.per_row(keep))
-        found = _boosts(policy, batch.keep_requests(keep), rows[places], campaigns, levers)
+        own_batch = with_suspended(batch.keep_requests(keep), suspended)
+        found = _boosts(policy, own_batch, rows[places], campaigns, levers)
         for part, amounts in zip(parts, vars(found or Boosts()).values(), strict=True):
             part[places] = 0 if amounts is None else amounts
     return Boosts(*parts)
@@ -40,15 +43,17 @@ def logged_boosts(store: Store, policy: Policy, batch: Batch, rows: pl.DataFrame
 
 def _in_force(
     store: Store, label: str, scale: float
-) -> tuple[dict[str, Campaign], dict[str, Lever]]:
+) -> tuple[dict[str, Campaign], dict[str, Lever], frozenset[str]]:
+    label, _, directives = label.partition(" d")
     version, *withdrawn = map(int, label.split("-"))
-    given = stored.levers(store, version).by_revision
+    given = (step := stored.levers(store, version)).by_revision
+    suspended = InForce().updated(store, int(directives or 0)).barred(store, step.directives)
     bookings = [store.campaigns.booking(number) for number in given if number not in withdrawn]
     if not given or None in bookings:
         raise InputError(f"version {version} of the campaigns' levers has expired")
     booked = sorted((stored.opened(own) for own in bookings if own), key=lambda own: own.account)
     levers = {own.name: given[own.revision].scaled(scale) for own in booked}
-    return {own.name: own.campaign for own in booked}, levers
+    return {own.name: own.campaign for own in booked}, levers, suspended
 
 
 def _boosts(

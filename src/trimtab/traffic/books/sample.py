@@ -14,7 +14,7 @@ from trimtab.ranking.policy import Policy
 from trimtab.traffic.auction import Auction
 from trimtab.traffic.books.joining import joined
 from trimtab.traffic.campaign import Campaign
-from trimtab.traffic.claims import can_claim
+from trimtab.traffic.claims import can_claim, with_suspended
 
 MOST_REQUESTS = 3_000
 MOST_ROWS = 300_000
@@ -76,6 +76,12 @@ class Sample:
         self._lowest = -np.inf
         self._campaigns: Mapping[str, Campaign] = {}
         self._auctions: list[Auction] | None = None
+        self._suspended: frozenset[str] = frozenset()
+
+    def suspend(self, items: frozenset[str]) -> None:
+        """These, and no others, cannot be boosted in its auctions."""
+        if items != self._suspended:
+            self._suspended, self._auctions = items, None
 
     def add(
         self,
@@ -103,7 +109,8 @@ class Sample:
                 if all(can_claim(c, part.policy, part.batch) for c in campaigns.values())
             ]
             total = sum(part.batch.weights.sum() for part in parts)
-            batches = (replace(p.batch, weights=p.batch.weights / total) for p in parts)
+            weighted = (replace(p.batch, weights=p.batch.weights / total) for p in parts)
+            batches = (with_suspended(batch, self._suspended) for batch in weighted)
             self._auctions = [
                 Auction(part.policy, batch, self._campaigns, matches=part.matches)
                 for part, batch in zip(parts, batches, strict=True)
