@@ -16,11 +16,11 @@ def render(template: str, **values: object) -> str:
     `number`, `count`, `percent`, `change` and `interval` are filters, and functions too:
     `bounds | interval(number)`. `value is finite` tests a figure.
     """
-    return _environment().get_template(template).render(values)
+    return report_environment().get_template(template).render(values)
 
 
 @cache
-def _environment() -> Environment:
+def report_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("trimtab.reports"),
         autoescape=True,

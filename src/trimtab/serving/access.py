@@ -6,13 +6,18 @@ import secrets
 from dataclasses import dataclass, field
 from hashlib import sha256
 from hmac import compare_digest
+from typing import Literal
+from urllib.parse import unquote
 
 from granian.rsgi import Headers
 
 from trimtab.errors import InputError
-from trimtab.serving.routes import Access, Refusal
+from trimtab.serving.messages import ACTOR_HEADER
+from trimtab.serving.routes import Access, Call, Refusal, Route
 
 API_TOKEN, ADMIN_TOKEN = "TRIMTAB_API_TOKEN", "TRIMTAB_ADMIN_TOKEN"
+READ_TOKEN = "TRIMTAB_READ_TOKEN"
+Role = Literal["operator", "reader"]
 _LOOPBACK_ORIGIN = re.compile(r"http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 _CHALLENGE = [("www-authenticate", "Bearer")]
 
@@ -23,22 +28,47 @@ class Guard:
 
     api: bytes | None = field(repr=False)
     admin: bytes = field(repr=False)
+    read: bytes | None = field(default=None, repr=False)
 
-    def check(self, access: Access, headers: Headers) -> None:
+    def check(self, route: Route, headers: Headers) -> None:
+        access = route.access
         if access is Access.API and self.api is None:
             if "origin" in headers:
                 _refuse_other_sites(headers)
         elif access is Access.API and self.api is not None:
-            _require(self.api, API_TOKEN, headers)
-        elif access is not Access.PUBLIC:
-            _require(self.admin, ADMIN_TOKEN, headers)
+            if not compare_digest(_digest(bearer(headers.get("authorization"))), self.api):
+                raise _unknown(API_TOKEN)
+        elif access is Access.ADMIN:
+            if (role := self.role(bearer(headers.get("authorization")))) is None:
+                raise _unknown(ADMIN_TOKEN)
+            if role == "reader" and not route.only_reads:
+                raise Refusal(403, "Authorization", "the read-only token cannot change anything")
+
+    def role(self, token: str) -> Role | None:
+        digest = _digest(token)
+        if compare_digest(digest, self.admin):
+            return "operator"
+        return "reader" if self.read and compare_digest(digest, self.read) else None
 
 
 def guard_from_environment() -> tuple[Guard, str | None]:
     """The guard, and the admin token if one had to be made up."""
-    api, admin = _read(API_TOKEN), _read(ADMIN_TOKEN)
+    api, admin, read = _read(API_TOKEN), _read(ADMIN_TOKEN), _read(READ_TOKEN)
+    if read and read in (api, admin):
+        raise InputError(f"{READ_TOKEN}: it must differ from the other tokens, which can write")
     operator = admin or secrets.token_urlsafe(32)
-    return Guard(_digest(api) if api else None, _digest(operator)), None if admin else operator
+    guard = Guard(_digest(api) if api else None, _digest(operator), _digest(read) if read else None)
+    return guard, None if admin else operator
+
+
+def bearer(authorization: str | None) -> str:
+    scheme, _, token = (authorization or "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def actor_of(call: Call) -> str:
+    """The name for the audit trail. It is the caller's own word."""
+    return unquote(call.header(ACTOR_HEADER) or "").strip() or "the operator token"
 
 
 def _read(variable: str) -> str:
@@ -52,11 +82,8 @@ def _digest(token: str) -> bytes:
     return sha256(token.encode()).digest()
 
 
-def _require(expected: bytes, variable: str, headers: Headers) -> None:
-    scheme, _, token = (headers.get("authorization") or "").partition(" ")
-    if not compare_digest(_digest(token.strip()), expected) or scheme.lower() != "bearer":
-        problem = f"send 'Bearer' and the server's {variable}"
-        raise Refusal(401, "Authorization", problem, _CHALLENGE)
+def _unknown(variable: str) -> Refusal:
+    return Refusal(401, "Authorization", f"send 'Bearer' and the server's {variable}", _CHALLENGE)
 
 
 def _refuse_other_sites(headers: Headers) -> None:

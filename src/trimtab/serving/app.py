@@ -4,32 +4,42 @@ Granian calls back on one Python thread, first with the headers and then with th
 is done there and then: an event loop would add a task and two thread switches to each request.
 """
 
-import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Semaphore
 from time import perf_counter
+from typing import Any
 
 import msgspec
 from granian.rsgi import HTTPProtocol, Scope
 
-from trimtab.errors import FieldError, InputError, NotFound, Unavailable
-from trimtab.serving.access import Guard
+from trimtab.engine.audit import acting
+from trimtab.errors import Unavailable
+from trimtab.serving.access import Guard, actor_of
 from trimtab.serving.bodies import discard, read_body
-from trimtab.serving.faults import BODY, diagnose
+from trimtab.serving.faults import diagnose
 from trimtab.serving.messages import Problem
-from trimtab.serving.routes import JSON, Call, Headers, Refusal, Route, Router
+from trimtab.serving.routes import (
+    JSON,
+    Access,
+    Call,
+    Caller,
+    Headers,
+    Refusal,
+    Response,
+    Route,
+    Router,
+)
 from trimtab.serving.service import Service
 from trimtab.terminal import printable
 
 MOST_WAITING = 256
 """Per route that has threads. If the disk stalls, its callers must not crowd ranking out."""
-RETRY_SOON = [("retry-after", "1")]
+_OPERATORS = (Access.ADMIN, Access.CONSOLE)
 _UNKNOWN_ROUTE = "unknown"
 _JSON_HEADERS = [("content-type", JSON)]
 _encode = msgspec.json.Encoder().encode
-_log = logging.getLogger(__name__)
 
 
 class _Queue:
@@ -56,8 +66,10 @@ class App:
         call, route, headers = Call(perf_counter(), scope.query_string), None, scope.headers
         try:
             route, call.parameters = self._router.find(scope.method, scope.path)
-            self._guard.check(route.access, headers)
+            self._guard.check(route, headers)
             respond = self._enqueue if route.threads else self._answer
+            if route.access in _OPERATORS:
+                call.caller = Caller(scope.client.rpartition(":")[0], dict(headers.items()))
             read_body(protocol, headers, partial(respond, protocol, route, call))
         except Exception as error:
             discard(protocol, partial(self._refuse, protocol, route, call, error))
@@ -84,23 +96,32 @@ class App:
                     call.body = decoder.decode(body)
                 except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                     raise diagnose(body, decoder, error) from None
-            reply = route.handle(self._service, call)
-            if route.media_type is JSON:
-                headers, content = _JSON_HEADERS, _encode(reply)
+            elif call.caller:
+                call.body = body
+            if call.caller:
+                status, headers, content = self._operate(route, call)
             else:
-                headers, content = [("content-type", route.media_type)], reply
+                status, reply = 200, route.handle(self._service, call)
+                headers, content = _encoded(route, reply)
         except Exception as error:
             self._refuse(protocol, route, call, error)
         else:
-            self._reply(protocol, route.path, call, 200, headers, content)
+            self._reply(protocol, route.path, call, status, headers, content)
+
+    def _operate(self, route: Route, call: Call) -> tuple[int, Headers, bytes]:
+        with acting(actor_of(call), "API"):
+            reply = route.handle(self._service, call)
+        if isinstance(reply, Response):
+            return reply.status, reply.headers, reply.content
+        headers, content = _encoded(route, reply)
+        return 200, [*headers, ("etag", f'"{call.etag}"')] if call.etag else headers, content
 
     def _refuse(
         self, protocol: HTTPProtocol, route: Route | None, call: Call, error: Exception
     ) -> None:
         path = route.path if route else _UNKNOWN_ROUTE
-        refusal = _as_refusal(error, path)
-        content = _encode(Problem(printable(str(refusal)), refusal.field))
-        self._reply(protocol, path, call, refusal.status, _JSON_HEADERS + refusal.headers, content)
+        told = (route.refused if route and route.refused else _in_json)(Refusal.of(error, path))
+        self._reply(protocol, path, call, told.status, told.headers, told.content)
 
     def _reply(
         self,
@@ -116,14 +137,12 @@ class App:
         protocol.write_bytes(status, headers, content)
 
 
-def _as_refusal(error: Exception, path: str) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, InputError):
-        field = error.field if isinstance(error, FieldError) else BODY
-        status = 404 if isinstance(error, NotFound) else 422
-        return Refusal(status, field, str(error).removeprefix(f"{field}: "))
-    if isinstance(error, Unavailable):
-        return Refusal(503, None, str(error), RETRY_SOON)
-    _log.error("%s failed", path, exc_info=error)
-    return Refusal(500, None, "an unexpected error; the server's log has the details")
+def _encoded(route: Route, reply: Any) -> tuple[Headers, bytes]:
+    if route.media_type is JSON:
+        return _JSON_HEADERS, _encode(reply)
+    return [("content-type", route.media_type)], reply
+
+
+def _in_json(refusal: Refusal) -> Response:
+    content = _encode(Problem(printable(str(refusal)), refusal.field))
+    return Response(refusal.status, _JSON_HEADERS + refusal.headers, content)

@@ -5,9 +5,8 @@ from functools import partial
 
 from granian.rsgi import Headers, HTTPProtocol
 
-from trimtab.serving.faults import BODY
 from trimtab.serving.messages import MAX_BODY_BYTES
-from trimtab.serving.routes import Refusal
+from trimtab.serving.routes import BODY, Refusal
 
 _MOST_DISCARDED = 8 * MAX_BODY_BYTES
 

@@ -6,9 +6,8 @@ from typing import Any
 import msgspec
 
 from trimtab.errors import suggestion
-from trimtab.serving.routes import Refusal
+from trimtab.serving.routes import BODY, Refusal
 
-BODY = "body"
 _ANY_KEY = "[...]"
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]|\[\.\.\.\]")
 _STRUCTURE = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.DOTALL)

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from trimtab.engine.messages import Health, Id
 
 MAX_BODY_BYTES = 32 * 2**20
+ACTOR_HEADER = "Trimtab-Actor"
 
 
 class Problem(Struct):

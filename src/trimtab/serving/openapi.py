@@ -7,15 +7,17 @@ from typing import Any
 
 import msgspec
 
-from trimtab.serving.access import ADMIN_TOKEN, API_TOKEN
-from trimtab.serving.messages import MAX_BODY_BYTES, Problem
+from trimtab.serving.access import ADMIN_TOKEN, API_TOKEN, READ_TOKEN
+from trimtab.serving.messages import ACTOR_HEADER, MAX_BODY_BYTES, Problem
 from trimtab.serving.routes import JSON, Access, Route
 
 _MEANINGS = {
     400: "The body is not JSON in UTF-8.",
     401: "The token is missing or wrong.",
-    403: "Another site's page made the request.",
+    403: "Another site's page made the request, or the token is the read-only one.",
     404: "Nothing has that name.",
+    409: "It would overwrite, or repeat, a change that was made meanwhile.",
+    412: "The version is not the one that If-Match or If-None-Match asks for.",
     413: f"The body is larger than {MAX_BODY_BYTES:,} bytes.",
     422: "A field is missing, or its value cannot be used.",
     500: "An unexpected error.",
@@ -23,10 +25,15 @@ _MEANINGS = {
 }
 _REFERENCE = "#/components/schemas/{name}"
 _HEADERS = {401: "WWW-Authenticate", 503: "Retry-After"}
-_TOKENS = {Access.API: API_TOKEN, Access.ADMIN: ADMIN_TOKEN}
+_TOKENS = {
+    Access.API: API_TOKEN,
+    Access.ADMIN: f"{ADMIN_TOKEN}, or {READ_TOKEN} where nothing is changed",
+}
+_ACTOR = {ACTOR_HEADER: "Your name for the audit trail, percent-encoded."}
 
 
 def document(routes: Sequence[Route], has_api_token: bool) -> dict[str, Any]:
+    routes = [route for route in routes if route.access is not Access.CONSOLE]
     types = [Problem, *(kind for r in routes for kind in (r.body, r.reply) if kind is not None)]
     schemas, components = msgspec.json.schema_components(types, ref_template=_REFERENCE)
     schema_of = dict(zip(types, schemas, strict=True))
@@ -54,12 +61,14 @@ def _operation(route: Route, schema_of: dict[Any, Any], guarded: bool) -> dict[s
         response = responses[str(status)] = _response(_MEANINGS[status], JSON, schema_of[Problem])
         if status in _HEADERS:
             response["headers"] = {_HEADERS[status]: {"schema": {"type": "string"}}}
+    queries = ("query", "boolean", route.flags), ("query", "string", route.options)
+    headers = "header", "string", {**route.headers, **(_ACTOR if _is_change(route) else {})}
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in route.parameters
     ] + [
-        {"name": name, "in": "query", "description": meaning, "schema": {"type": kind}}
-        for kind, given in (("boolean", route.flags), ("string", route.options))
+        {"name": name, "in": place, "description": meaning, "schema": {"type": kind}}
+        for place, kind, given in (*queries, headers)
         for name, meaning in given.items()
     ]
     operation = {
@@ -82,14 +91,18 @@ def _refusals(route: Route, guarded: bool) -> list[int]:
     possible = {
         400: takes_body,
         401: guarded,
-        403: route.access is Access.API and not guarded,
+        403: (route.access is Access.API and not guarded) or _is_change(route),
         404: bool(route.parameters) and not takes_body,
         413: takes_body,
         422: takes_body or bool(route.flags or route.options or route.parameters),
         500: True,
         503: takes_body or route.threads > 0,
     }
-    return [status for status, happens in possible.items() if happens]
+    return sorted({*route.refusals, *(status for status, happens in possible.items() if happens)})
+
+
+def _is_change(route: Route) -> bool:
+    return route.access is Access.ADMIN and not route.only_reads
 
 
 def _response(description: str, media_type: str, schema: Any) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.engine.engine import Engine
+from trimtab.serving.access import Guard
 from trimtab.serving.board import Board, Note
 from trimtab.serving.messages import HealthReply
 from trimtab.serving.metrics import UNLOGGED, Meter
@@ -15,7 +16,10 @@ _log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, engine: Engine, state: Path, board: Board, openapi: dict[str, Any]) -> None:
+    def __init__(
+        self, engine: Engine, state: Path, board: Board, guard: Guard, openapi: dict[str, Any]
+    ) -> None:
+        self.guard = guard
         self.engine, self.state, self.board, self.openapi = engine, state, board, openapi
         self._lane = board.claim()
         self.meter = Meter(self._lane)

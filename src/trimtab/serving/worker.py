@@ -13,11 +13,12 @@ from trimtab.serving import api, campaigns, operations, programme
 from trimtab.serving.access import Guard
 from trimtab.serving.app import App
 from trimtab.serving.board import Board
+from trimtab.serving.console.site import PAGES
 from trimtab.serving.lifeline import end_with_parent
 from trimtab.serving.openapi import document
 from trimtab.serving.service import Service
 
-ROUTES = (*api.ROUTES, *campaigns.ROUTES, *programme.ROUTES, *operations.ROUTES)
+ROUTES = (*api.ROUTES, *campaigns.ROUTES, *programme.ROUTES, *operations.ROUTES, *PAGES)
 
 
 class _Target:
@@ -32,7 +33,7 @@ def load(state: Path, clock: ClockKind, guard: Guard, board: Board) -> Any:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on as SIGTERM
     end_with_parent()
     engine = Engine(None, state, clock, housekeeping=False, control=False)
-    service = Service(engine, state, board, document(ROUTES, guard.api is not None))
+    service = Service(engine, state, board, guard, document(ROUTES, guard.api is not None))
     app = App(service, guard, ROUTES)
     # Granian's adapter would pass each request to the event loop. The app takes the callbacks.
     AsyncIORSGIApp.on_request = staticmethod(app.on_request)  # type: ignore[assignment]

@@ -1,0 +1,25 @@
+"""Every page of the console."""
+
+from trimtab.errors import NotFound
+from trimtab.serving.console import login, trail
+from trimtab.serving.console.rendering import asset, redirect
+from trimtab.serving.console.visits import HOME, Visit, page
+from trimtab.serving.routes import Response
+
+
+def _static(visit: Visit) -> Response:
+    return asset(visit.parameters["file"]) or _missing(visit)
+
+
+def _missing(visit: Visit) -> Response:
+    raise NotFound("path", "there is no such page")
+
+
+PAGES = (
+    page(HOME, trail.show),
+    *login.PAGES,
+    *trail.PAGES,
+    page("/console/static/{file}", _static, public=True),
+    page("/console/", lambda _: redirect(HOME), public=True),
+    page("/console/*", _missing),  # last, since the first path that matches is taken
+)
