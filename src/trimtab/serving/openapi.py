@@ -83,6 +83,9 @@ def _operation(route: Route, schema_of: dict[Any, Any], guarded: bool) -> dict[s
         media = {"schema": schema_of[route.body]}
         media |= {} if route.example is None else {"example": route.example}
         operation["requestBody"] = {"required": True, "content": {JSON: media}}
+    elif route.file_type:
+        file = {route.file_type: {"schema": {"type": "string"}}}
+        operation["requestBody"] = {"required": True, "content": file}
     return operation
 
 
@@ -93,7 +96,7 @@ def _refusals(route: Route, guarded: bool) -> list[int]:
         401: guarded,
         403: (route.access is Access.API and not guarded) or _is_change(route),
         404: bool(route.parameters) and not takes_body,
-        413: takes_body,
+        413: takes_body or bool(route.file_type),
         422: takes_body or bool(route.flags or route.options or route.parameters),
         500: True,
         503: takes_body or route.threads > 0,

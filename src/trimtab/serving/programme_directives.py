@@ -23,6 +23,14 @@ def direct(service: Service, call: Call) -> Directed:
     return service.engine.overrides.apply(call.body)
 
 
+def upload(service: Service, call: Call) -> Directed:
+    """Give directives from a CSV file with the columns item_id and action.
+
+    If any row is bad, the reply names it and nothing changes.
+    """
+    return service.engine.overrides.upload(call.body, call.option("action"))
+
+
 def pause(service: Service, call: Call) -> Directed:
     """Pause every campaign and the programme. From the reply on, pages are the policy's own."""
     return service.engine.overrides.pause()
@@ -44,6 +52,16 @@ ROUTES = (
         Annotated[list[Directive], Meta(max_length=MAX_DIRECTIVES)],
         [{"item_id": "a", "action": "suspend"}],
         threads=2,
+    ),
+    Route(
+        "POST",
+        "/v1/directives/upload",
+        upload,
+        Access.ADMIN,
+        Directed,
+        threads=1,
+        options={"action": "For the rows that name none."},
+        file_type="text/csv",
     ),
     Route("PUT", "/v1/pause", pause, Access.ADMIN, Directed, threads=1),
     Route("DELETE", "/v1/pause", resume, Access.ADMIN, Directed, threads=1),

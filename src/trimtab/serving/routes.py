@@ -133,6 +133,8 @@ class Route:
     """As every GET is taken to."""
     refused: Callable[[Refusal], Response] | None = None
     """To tell of a refusal otherwise than in JSON."""
+    file_type: str | None = None
+    """The media type of a body that an operator's route takes as bytes."""
 
     @property
     def parameters(self) -> list[str]:
