@@ -26,6 +26,7 @@ _HOMES = {
     "export": "jobs.export",
     "init": "jobs.init",
     "log": "jobs.log",
+    "pareto": "jobs.pareto",
     "parity": "jobs.parity",
     "predict": "jobs.predict",
     "rank": "jobs.rank",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from trimtab.jobs.export import export as export
     from trimtab.jobs.init import init as init
     from trimtab.jobs.log import log as log
+    from trimtab.jobs.pareto import pareto as pareto
     from trimtab.jobs.parity import parity as parity
     from trimtab.jobs.predict import predict as predict
     from trimtab.jobs.rank import rank as rank

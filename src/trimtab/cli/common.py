@@ -25,6 +25,7 @@ ColumnNames = Annotated[
         help="Map a column, as in request_id=search_id, or request_id=user+day. Repeatable.",
     ),
 ]
+Device = Annotated[str, typer.Option(help="cpu or cuda.")]
 Items = Annotated[str | None, typer.Option(help="A table of item attributes to join.")]
 Users = Annotated[str | None, typer.Option(help="A table of user attributes to join.")]
 
