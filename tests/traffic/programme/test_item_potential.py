@@ -63,7 +63,8 @@ def test_an_items_own_luck_is_not_in_its_prior():
 def test_with_no_history_all_items_are_alike():
     none = Results(np.zeros(3), np.zeros(3))
     found = potential(pl.DataFrame({"item_id": [1, 2, 3], "price": [1.0, None, 9.0]}), none, none)
-    assert found.mean.tolist() == [1, 1, 1] and found.scores().tolist() == [0.5] * 3
+    assert found.mean.tolist() == [1, 1, 1]
+    assert found.scores().tolist() == [0.5] * 3
     assert found.spread == pytest.approx(0.5 * 2**0.5)
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from trimtab.traffic.programme.preference import Likings, Preference, keys_of
+from trimtab.traffic.programme.keyed import keys_of
+from trimtab.traffic.programme.preference import Likings, Preference
 from trimtab.traffic.programme.preference_traffic import ExtraTraffic
 
 COUNT = 2_000
@@ -34,7 +35,8 @@ def test_luck_is_not_taken_for_taste():
 
 def test_attributes_help_where_clicks_are_few():
     alone, helped = (learnt(0.3, users=users).factors(KEYS) for users in (None, USERS))
-    assert np.corrcoef(alone, TASTE)[0, 1] < 0.4 and np.corrcoef(helped, TASTE)[0, 1] > 0.7
+    assert np.corrcoef(alone, TASTE)[0, 1] < 0.4
+    assert np.corrcoef(helped, TASTE)[0, 1] > 0.7
 
 
 def test_workers_read_the_same_factors_and_strangers_get_one():

@@ -9,24 +9,16 @@ import polars as pl
 
 from trimtab.arrays import Floats, Ints, Keys, Mask
 from trimtab.data import names
-from trimtab.data.codes import factorize
-from trimtab.data.columns import Columns
-from trimtab.data.hashing import hash_labels
-from trimtab.traffic.books.index import Index, filled
-from trimtab.traffic.programme.potential_prior import Prior, prior_of
+from trimtab.traffic.programme.keyed import LAPSES_AFTER, Keyed, find, keys_of
+from trimtab.traffic.programme.potential_prior import prior_of
 from trimtab.traffic.programme.potential_traits import Attributes, feature_groups
 
 BANDS = ("avoids new", "below average", "average or unknown", "above average", "seeks new")
 _CUTS = np.array([0.8, 0.95, 1.05, 1.25])
-_FORGOTTEN_AFTER = 90 * 86_400.0
 _USUAL_SPREAD = 0.3
 _MOST_FACTOR = 3.0
 _STEPS = 32
 """A factor is stored in one byte, as so many steps to a doubling."""
-_USER = np.dtype(
-    [("key", np.uint64), ("time", float), ("clicks", np.float32, 2), ("expected", np.float32, 2)]
-)
-"""Of other items, and of new ones."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +43,8 @@ class Likings:
         """By which to scale the boosts of these users' requests. It is 1 for strangers."""
         if not len(self.keys):
             return np.ones(len(users))
-        places = np.minimum(self.keys.searchsorted(users), len(self.keys) - 1)
-        return np.exp2(self.steps[places] * (self.keys[places] == users) / _STEPS)
+        places = find(self.keys, users)
+        return np.exp2(self.steps[places] * (places >= 0) / _STEPS)
 
     def bands(self, users: Keys) -> Ints:
         """Places in `BANDS`."""
@@ -73,7 +65,8 @@ class Preference:
 
     def __init__(self, users: Attributes | None = None) -> None:
         """With a table of users, those who are alike share what is learnt."""
-        self._users = Index(_USER)
+        self._users = Keyed(("clicks", np.float32, 2), ("expected", np.float32, 2))
+        """Each of other items, and of new ones."""
         self._listed = np.zeros(0, np.uint64) if users is None else keys_of(users, names.USER)
         self._groups = [] if users is None else [group for _, group in feature_groups(users)]
         self.likings = Likings.none()
@@ -88,14 +81,11 @@ class Preference:
 
     def learn(self, now: float) -> Likings:
         """Its time grows with the users, so call it hourly or daily, not at each step."""
-        self._users.forget(now - _FORGOTTEN_AFTER)
-        seen = self._users.records[: len(self._users)]
-        strangers = seen["key"][~np.isin(seen["key"], self._listed)]
-        keys = np.r_[self._listed, strangers]
-        places = self._users.latest(keys)
-        clicks, expected = np.zeros((2, len(keys), 2))
-        clicks[places >= 0] = seen["clicks"][places[places >= 0]]
-        expected[places >= 0] = seen["expected"][places[places >= 0]]
+        self._users.forget(now - LAPSES_AFTER)
+        seen = self._users.held["key"]
+        keys = np.r_[self._listed, seen[~np.isin(seen, self._listed)]]
+        records = self._users.of(keys)
+        clicks, expected = records["clicks"].astype(float), records["expected"].astype(float)
         if not expected[:, 1].any():
             return self.likings
         habit = prior_of([], clicks[:, 0], expected[:, 0], _USUAL_SPREAD)
@@ -105,7 +95,7 @@ class Preference:
         level = (got.sum() + 1) / (due.sum() + 1)
         for part, groups in (listed, self._groups), (others, []):
             own = got[part], level * due[part]
-            prior: Prior = prior_of(groups, *own, _USUAL_SPREAD)
+            prior = prior_of(groups, *own, _USUAL_SPREAD)
             means[part] = prior.after(*own).mean
         # The average visitor gets the plain boost, however few boosts have gone to them.
         average = np.average(means, weights=expected.sum(axis=1))
@@ -113,13 +103,5 @@ class Preference:
         return self.likings
 
     def _add(self, field: str, users: Keys, times: Floats, is_new: Mask, amounts: Floats) -> None:
-        unknown = self._users.unknown(users)
-        self._users.add(filled(_USER, int(unknown.sum()), key=users[unknown], time=times[unknown]))
-        places, records = self._users.latest(users), self._users.records
-        np.add.at(records[field], (places, is_new.astype(np.intp)), amounts)
-        np.maximum.at(records["time"], places, times)
-
-
-def keys_of(table: Attributes, name: str) -> Keys:
-    ids = table.text(name) if isinstance(table, Columns) else factorize(table[name])
-    return hash_labels(ids.labels)[ids.codes]
+        places = self._users.touch(users, times)
+        np.add.at(self._users.records[field], (places, is_new.astype(np.intp)), amounts)
