@@ -33,12 +33,13 @@ _TONES: Mapping[str, Tone] = {
 }
 
 
-def tuning_report(result: TuneResult) -> str:
+def tuning_report(result: TuneResult, template: str = "tuning/report.html", **more: object) -> str:
+    """Another `template` may include this report's sections, and read `more`."""
     segments: dict[str, list[SegmentResult]] = {}
     for segment in result.segments:
         segments.setdefault(segment.by, []).append(segment)
     return render(
-        "tuning/report.html",
+        template,
         result=result,
         findings=findings,
         tones=_TONES,
@@ -52,6 +53,7 @@ def tuning_report(result: TuneResult) -> str:
         with_bars=_with_bars,
         frontier_plot=_frontier_plot,
         calibration_plot=_calibration_plot,
+        **more,
     )
 
 

@@ -82,7 +82,12 @@ class Choice:
 
 def choose(goals: Goals, sample: Sample) -> Choice:
     choice = _on_predictions(goals, sample)
-    problem, found = choice.problem, choice.found
+    return settle(choice, sample, Replay(sample.tuning, choice.problem.metrics, sample.outcomes))
+
+
+def settle(choice: Choice, sample: Sample, replay: Replay) -> Choice:
+    """From the optimum on predictions to a policy that is safe by `replay`, or a retreat."""
+    problem, found, goals = choice.problem, choice.found, choice.problem.goals
     if found is None:
         return choice.retreat("search_failed") if not goals.shape and choice.today else choice
     if goals.maximize is None:
@@ -91,7 +96,7 @@ def choose(goals: Goals, sample: Sample) -> Choice:
         return choice.retreat("search_failed")
     if problem.meets(problem.untuned) and not problem.beats_untuned(found.totals):
         return choice.retreat("no_gain")
-    return choice if goals.margin == 0 else _on_outcomes(choice, found, sample)
+    return choice if goals.margin == 0 else _on_outcomes(choice, found, sample, replay)
 
 
 def _on_predictions(goals: Goals, sample: Sample) -> Choice:
@@ -121,12 +126,11 @@ def _calibrated(
     )
 
 
-def _on_outcomes(choice: Choice, found: Found, sample: Sample) -> Choice:
+def _on_outcomes(choice: Choice, found: Found, sample: Sample, replay: Replay) -> Choice:
     problem, search = choice.problem, choice.search
     scarcity = outcome_shortage(problem.goals, sample, of_goal=False)
     if scarcity > _TOO_SCARCE_FOR_ERRORS:
         return replace(choice.retreat("too_noisy"), shortage=scarcity)
-    replay = Replay(sample.tuning, problem.metrics, sample.outcomes)
     guarded = keep_margin(problem, search, replay, found)
     safe = guarded.found
     if scarcity <= 1 and safe and (problem.beats_untuned(safe.totals) or not choice.today):

@@ -39,6 +39,20 @@ class ReportSpec(Section, frozen=True):
     rule_costs: bool = True
 
 
+class PersonalizeSpec(Section, frozen=True):
+    score: str | None = None
+    policy: str | None = None
+    weights: list[str] | None = None
+    ranges: dict[str, tuple[float, float]] = {}
+    density: str = "weight_density"
+    state: list[str] | None = None
+    labels: list[str] = []
+    summaries: dict[Literal["mean", "sum", "max", "min"], list[str]] | None = None
+    computed_at: dict[str, str] = {}
+    platform: dict[str, str] = {}
+    learner: Literal["replay", "ddpg"] = "replay"
+
+
 class GoalsFile(Section, frozen=True):
     goal: GoalSpec
     metrics: Annotated[
@@ -49,6 +63,7 @@ class GoalsFile(Section, frozen=True):
     policy: PolicySpec | None = None
     calibration: CalibrationSpec = CalibrationSpec()
     report: ReportSpec = ReportSpec()
+    personalize: PersonalizeSpec = PersonalizeSpec()
 
     def entries(self) -> dict[str, object]:
         """What may be a table of kinds, by its place in the file."""

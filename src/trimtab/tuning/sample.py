@@ -1,5 +1,6 @@
 """Read the log that goals name, check it, and divide it into tuning and held-out requests."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,10 +58,13 @@ class Sample:
         return self.holdout or self.tuning
 
 
-def read_sample(goals: Goals) -> Sample:
+def read_sample(
+    goals: Goals, also: Mapping[str, Formula] = {}, also_texts: Sequence[Formula] = ()
+) -> Sample:
+    """`also` has further formulas to read the columns of, by their place in the file."""
     reader = LogReader(goals.data)
     data, score = goals.data, _score(goals, reader)
-    numbers = _numbers(goals, score)
+    numbers = {**_numbers(goals, score), **also}
     first_pages = goals.page.earlier and names.EARLIER_POSITION not in reader
     if first_pages:
         del numbers["page.earlier"]
@@ -75,7 +79,7 @@ def read_sample(goals: Goals) -> Sample:
         others["page.diversity.embedding"] = Column(name)
     _require_columns(goals, reader, numbers | others)
     segments = report_segments(goals, reader)
-    texts = [*goals.groups.values(), *segments.values()]
+    texts = [*goals.groups.values(), *segments.values(), *also_texts]
     has_users = names.USER in reader.candidates
     log = reader.read(
         [*numbers.values(), *([reader.position] if has_positions else [])],

@@ -37,7 +37,7 @@ def tune(goals: Goals) -> TuneResult:
         "predicted",
         "",
         goals.maximize,
-        _baseline_text(goals),
+        baseline_text(goals),
         sample.tuning_requests,
         sample.holdout_requests,
         sample.split,
@@ -61,7 +61,7 @@ def tune(goals: Goals) -> TuneResult:
     return replace(result, verdict=wording.verdict(result, choice))
 
 
-def _baseline_text(goals: Goals) -> str:
+def baseline_text(goals: Goals) -> str:
     written = goals.file.goal.baseline
     if goals.baseline is None:
         return "logged"
@@ -88,7 +88,7 @@ def _judged(result: TuneResult, sample: Sample, choice: Choice, found: Found) ->
     groupings = (*segments, *(guard.grouping for guard in problem.guards))
     replay = Replay(sample.judging, problem.metrics, sample.outcomes)
     policy, baseline = (replay.measure(ranker, groupings) for ranker in (found.policy, goals.today))
-    forecast = _forecast(replace(replay, shards=sample.tuning), found.policy, goals.today)
+    forecast = forecast_changes(replace(replay, shards=sample.tuning), found.policy, goals.today)
     metrics = verdict.metric_results(problem, policy, baseline, forecast)
     observed = all(metrics[name].evidence == "observed" for name in goals.judged or metrics)
     plots = compare(goals.metrics, problem.metrics, replay.shards, sample.outcomes, choice.segments)
@@ -99,7 +99,7 @@ def _judged(result: TuneResult, sample: Sample, choice: Choice, found: Found) ->
         metrics=metrics,
         calibration=plots,
     )
-    if needed := _requests_needed(goals, sample, choice):
+    if needed := requests_needed(goals, sample, choice):
         result = replace(result, status="not_enough_data", requests_needed=needed)
     if choice.reason != "tuned" and choice.today and not goals.new_rules:
         return result  # today beside today shows nothing
@@ -112,7 +112,7 @@ def _judged(result: TuneResult, sample: Sample, choice: Choice, found: Found) ->
     return replace(result, notes=wording.caveats(result, problem) + result.notes)
 
 
-def _forecast(replay: Replay, policy: Ranker, baseline: Ranker) -> dict[str, float]:
+def forecast_changes(replay: Replay, policy: Ranker, baseline: Ranker) -> dict[str, float]:
     new, old = (replay.measure(ranker)[EVERYONE][0] for ranker in (policy, baseline))
     return {
         name: (new.predicted(name) - old.predicted(name)) / (abs(old.predicted(name)) or np.nan)
@@ -120,7 +120,7 @@ def _forecast(replay: Replay, policy: Ranker, baseline: Ranker) -> dict[str, flo
     }
 
 
-def _requests_needed(goals: Goals, sample: Sample, choice: Choice) -> int | None:
+def requests_needed(goals: Goals, sample: Sample, choice: Choice) -> int | None:
     shortages = [choice.shortage]
     if goals.margin != 0:
         shortages.append(outcome_shortage(goals, sample))
