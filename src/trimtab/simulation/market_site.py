@@ -97,13 +97,15 @@ class MarketSite:
         parts, sums = [], np.zeros(4)
         for auction, batch, requests in booster.cells:
             first = period.offer.offsets[requests.start]
-            rows = period.pages[requests]
-            offsets = np.r_[0, np.cumsum((rows >= 0).sum(axis=1))]
-            pages = Pages(offsets, rows[rows >= 0] - first, np.nonzero(rows >= 0)[1] + 1)
+            pages = pages_of(period, requests)
             times = self.origin + period.offer.requests["time"][requests]
             parts.append(Part(auction.policy, batch, times, pages))
             sums += _values(auction, levers, period, first, len(batch.columns))
         return Stretch(parts, self._events(period, counts_seen(campaigns)), *sums.tolist())
+
+    def responses(self, period: Period) -> pl.DataFrame:
+        """The clicks and orders that a period leads to, however far ahead."""
+        return self._events(period, False).filter(pl.col(names.TYPE) != "impression")
 
     @property
     def _policies(self) -> list[Policy]:
@@ -139,6 +141,13 @@ class MarketSite:
             name: pl.Series(np.ascontiguousarray(v)).cast(pl.String) for name, v in ids.items()
         }
         return events_of(kinds, {**texts, names.POSITION: pl.Series(slots + 1)})
+
+
+def pages_of(period: Period, requests: slice) -> Pages:
+    """With the rows of the batch that holds these requests."""
+    rows, first = period.pages[requests], period.offer.offsets[requests.start]
+    offsets = np.r_[0, np.cumsum((rows >= 0).sum(axis=1))]
+    return Pages(offsets, rows[rows >= 0] - first, np.nonzero(rows >= 0)[1] + 1)
 
 
 def _values(

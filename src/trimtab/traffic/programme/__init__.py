@@ -1,0 +1,1 @@
+"""The new-products programme: select, test, nurture. Start at `programme.py`."""

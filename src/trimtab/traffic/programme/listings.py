@@ -1,0 +1,72 @@
+"""The items table: who is new, what sellers invest, and what attributes promise."""
+
+import numpy as np
+import polars as pl
+
+from trimtab.arrays import Ints, Mask
+from trimtab.data import names
+from trimtab.data.hashing import hash_labels
+from trimtab.data.table import Table
+from trimtab.formula import Column, evaluate, fields, holds
+from trimtab.traffic.books.index import paired
+from trimtab.traffic.programme.potential import Results, potential
+from trimtab.traffic.programme.roster import Roster
+from trimtab.traffic.programme.settings import Settings
+
+_MOST_EXAMPLES, _LEAST_EXAMPLES = 10_000, 30
+_LEAST_RECALLS = 20.0
+
+
+class Listings:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.frame = pl.DataFrame()
+        self._rows: Ints = np.zeros(0, np.int64)
+        """In the roster, of each row of the frame."""
+
+    def add(self, roster: Roster, frame: pl.DataFrame) -> None:
+        """A later row for an item replaces an earlier one."""
+        if frame.is_empty():
+            return
+        settings, table = self._settings, Table(frame, "items")
+        effort = [settings.effort] if settings.investment or "investment" in table else []
+        price, category = ([Column(n)] if n in table else [] for n in (names.PRICE, names.CATEGORY))
+        read = fields([settings.selector, *effort, *price], [Column(names.ITEM), *category])
+        columns = table.read(read)
+        items = columns.text(names.ITEM).strings()
+        columns.require(items != "", f"column '{names.ITEM}' is empty")
+        is_new = holds(settings.selector, columns)
+        investment = np.nan_to_num(evaluate(effort[0], columns)).clip(0, 1) if effort else 0
+        groups = np.zeros(len(columns), np.uint64)
+        if category:
+            text = columns.text(names.CATEGORY)
+            groups = hash_labels(text.labels)[text.codes]
+        prices = np.nan_to_num(columns.number(names.PRICE)) if price else np.ones(len(columns))
+        doublings = np.floor(np.log2(prices.clip(1e-9)))
+
+        rows = roster.add(items)
+        roster["is_new"][rows], roster["investment"][rows] = is_new, investment
+        roster["category"][rows] = groups
+        roster["band"][rows] = paired(groups, doublings.view(np.uint64))
+        parts = [part for part in (self.frame, frame[columns.source_rows]) if len(part)]
+        rows = np.r_[self._rows, rows]
+        latest = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
+        self.frame, self._rows = pl.concat(parts, how="diagonal_relaxed")[latest], rows[latest]
+
+    def score(self, roster: Roster, chosen: Mask) -> None:
+        """Learns from the merit of established items. Boosted ones would be a chosen few."""
+        settings, rows = self._settings, self._rows
+        is_known = (roster["joined"] == 0) & ~roster["is_new"]
+        is_known = (is_known & (roster["recalls"] >= _LEAST_RECALLS))[rows]
+        examples, wanted = np.flatnonzero(is_known), np.flatnonzero(chosen[rows])
+        if len(examples) < _LEAST_EXAMPLES or not len(wanted):
+            return
+        examples = examples[:: 1 + len(examples) // _MOST_EXAMPLES]
+        both = np.r_[wanted, examples]
+        evidence = np.r_[np.zeros(len(wanted)), roster["doubt"][rows[examples]] ** -2]
+        results = Results(evidence * roster["merit"][rows[both]], evidence)
+        roster["potential"][rows[wanted]] = potential(self.frame[both], results).mean[: len(wanted)]
+        roster["is_scored"][rows[wanted]] = True
+        if (among := roster["is_scored"] & roster["is_new"]).any():
+            least = np.quantile(roster["potential"][among], 1 - settings.admission.potential)
+            roster["is_promising"] = among & (roster["potential"] > least)

@@ -1,0 +1,150 @@
+"""What a control step decides, and all that a ranker needs to act on it."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from trimtab.arrays import Floats, Ints, Keys, Mask
+from trimtab.data import names
+from trimtab.data.batch import Batch
+from trimtab.data.hashing import Purpose, hash_labels, uniform
+from trimtab.ranking.boosts import Boosts
+from trimtab.ranking.filling import placeable_rows
+from trimtab.ranking.policy import Policy
+from trimtab.traffic.books.feeds import key_of
+from trimtab.traffic.books.index import paired
+from trimtab.traffic.programme.preference import Likings
+from trimtab.traffic.programme.roster import places
+
+BID = np.dtype([("key", "<u8"), ("bid", "<f4"), ("spread", "<f4"), ("take", "<f4")])
+"""`take` is the share of its requests in which a guarantee is served, whatever the query."""
+VALUE = np.dtype([("key", "<u8"), ("value", "<f4")])
+SLICES = 20
+DEVIATIONS = ndtri((np.arange(SLICES) + 0.5) / SLICES)
+"""In slice `n` of its traffic, an item bids bid × exp(spread × deviation n)."""
+_MOST_BID, _GUARANTEED = 1.5, 4.0
+
+
+class Plan(Struct, frozen=True, dict=True):
+    """A bid is the share that an item is lifted of the way from the request's lowest score to its
+    page, so it means the same under any policy. The tables are packed records, by rising key."""
+
+    seed: int = 0
+    slots: int = 1
+    by: str = "query"
+    scenes: list[str] | None = None
+    bids: bytes = b""
+    takes: bytes = b""
+    """Of guarantees, by item and query."""
+    likings: bytes = b""
+    """Users' factors on the bids."""
+
+    @cached_property
+    def _tables(self) -> list[dict[str, NDArray[Any]]]:
+        packed = (self.bids, BID), (self.takes, VALUE)
+        tables = (np.frombuffer(content, dtype) for content, dtype in packed)
+        return [{name: table[name].copy() for name in table.dtype.names or ()} for table in tables]
+
+    def boosts(self, policy: Policy, batch: Batch) -> Boosts | None:
+        """For `Policy.rank`. None if no candidate is boosted."""
+        placeable, rows = placeable_rows(batch, policy.page)
+        items = placeable.item_keys[placeable.items.codes]
+        if (places(self._tables[0]["key"], items) < 0).all():
+            return None
+        nodes, covered = self.nodes(placeable)
+        requests = placeable.request_keys, placeable.user_keys, nodes, covered
+        bids = self.bids_for(placeable.offsets, items, *requests)
+        entry = np.zeros(len(batch.columns))
+        entry[slice(None) if rows is None else rows] = entries(
+            placeable.offsets, policy.scores(placeable), bids, policy.page.slots, self.slots
+        )
+        return Boosts(entry=entry)
+
+    def bids_for(
+        self, offsets: Ints, items: Keys, requests: Keys, users: Keys, nodes: Keys, covered: Mask
+    ) -> Floats:
+        """Per row, for `entries`. All are hashes; the last four have a value per request."""
+        own, takes = self._tables
+        listed = places(own["key"], items)
+        rows = np.flatnonzero(listed >= 0)
+        listed, owners = listed[rows], offsets.searchsorted(rows, side="right") - 1
+        slices, luck = self.draws(requests[owners], items[rows])
+        bid = own["bid"][listed] * np.exp(own["spread"][listed] * DEVIATIONS[slices])
+        bid = np.minimum(bid * _likings(self.likings).factors(users)[owners], _MOST_BID)
+        found = places(takes["key"], paired(items[rows], nodes[owners]))
+        take = np.where(found < 0, 0, takes["value"][found]) if self.takes else 0
+        bid[luck < np.maximum(take, own["take"][listed])] = _GUARANTEED
+        bids = np.zeros(len(items))
+        bids[rows] = bid * covered[owners]
+        return bids
+
+    def draws(self, requests: Keys, items: Keys) -> tuple[Ints, Floats]:
+        """The slice of each pair, and its luck in [0, 1)."""
+        luck, slices = np.modf(
+            SLICES * uniform(paired(requests, items), self.seed, Purpose.ALLOTMENT)
+        )
+        return slices.astype(np.int64), luck
+
+    def nodes(self, batch: Batch) -> tuple[Keys, Mask]:
+        """Per request, the hash of its scene and query, and whether it may be boosted."""
+        scenes, queries = (hash_labels(labels_of(batch, name)) for name in (names.SCENE, self.by))
+        wanted = [key_of(scene) for scene in self.scenes or ()]
+        covered = np.isin(scenes, wanted) if wanted else np.ones(len(batch), bool)
+        return paired(scenes, queries), covered
+
+
+def labels_of(batch: Batch, name: str) -> NDArray[np.object_]:
+    """Per request; empty without the column."""
+    if name not in batch.columns or not len(batch.columns):
+        return np.full(len(batch), "", object)
+    return batch.columns.text(name)[batch.offsets[:-1].clip(max=len(batch.columns) - 1)].strings()
+
+
+@lru_cache(maxsize=2)
+def _likings(content: bytes) -> Likings:
+    """They change daily, and plans at every step."""
+    return Likings.from_bytes(content) if content else Likings.none()
+
+
+@numba.njit(nogil=True, cache=True)
+def margins(offsets: Ints, scores: Floats, slots: int) -> tuple[Floats, Floats]:
+    """Per request, the last score that makes the page, and how far that is above the lowest."""
+    last, span, best = np.zeros(len(offsets) - 1), np.zeros(len(offsets) - 1), np.empty(slots)
+    for request in range(len(last)):
+        if offsets[request + 1] - offsets[request] > slots:
+            best[:], lowest = -np.inf, np.inf
+            for row in range(offsets[request], offsets[request + 1]):
+                lowest = min(lowest, scores[row])
+                _keep_best(best, scores[row])
+            last[request] = best[-1]
+            span[request] = max(best[-1] - lowest, 1e-9 * abs(lowest), 1e-300)
+    return last, span
+
+
+@numba.njit(nogil=True, cache=True)
+def entries(offsets: Ints, scores: Floats, bids: Floats, slots: int, most: int) -> Floats:
+    """`Boosts.entry`, which brings at most `most` items on to each page of `slots`."""
+    last, span = margins(offsets, scores, slots)
+    entry, best = np.zeros(len(scores)), np.empty(most + 1)
+    for request in range(len(last)):
+        best[:] = -np.inf
+        for row in range(offsets[request], offsets[request + 1]):
+            entry[row] = bids[row] * span[request]
+            if entry[row] and scores[row] < last[request]:
+                _keep_best(best, scores[row] + entry[row])
+        for row in range(offsets[request], offsets[request + 1]):
+            if scores[row] < last[request] and scores[row] + entry[row] <= best[-1]:
+                entry[row] = 0
+    return entry
+
+
+@numba.njit(inline="always")
+def _keep_best(best: Floats, value: float) -> None:
+    if value > best[-1]:
+        for place in range(len(best)):
+            best[place], value = max(best[place], value), min(best[place], value)
