@@ -1,0 +1,135 @@
+"""Channels, asked together: each gets its quota, and no item comes twice."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numba
+import numpy as np
+
+from trimtab import progress
+from trimtab.arrays import Floats, Ints, Keys, Labels, Mask
+from trimtab.data.shop import Catalogue
+from trimtab.errors import located
+from trimtab.recall.channel import Materials, Tables
+from trimtab.recall.kinds import channel_kind
+from trimtab.recall.query import NO_ITEMS, CandidateLists, Candidates, Query, source_names
+from trimtab.recall.settings import Plan
+from trimtab.recall.slots import new_slots, slot_of
+
+_FUSION_OFFSET = 10
+
+
+class Recall:
+    """It never changes, so threads share it, and a server swaps in another by assignment."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        plans: Mapping[str, Plan],
+        tables: Mapping[str, Tables],
+        candidates: int | None = None,
+    ) -> None:
+        self.catalogue, self.plans, self.tables = catalogue, plans, tables
+        self.channels = {}
+        for name, plan in plans.items():
+            with located(f"channels.{name}"):
+                self.channels[name] = channel_kind(plan.kind)(
+                    tables[name], catalogue, plan.settings
+                )
+        self.blended = [name for name, plan in plans.items() if plan.settings.quota]
+        """In the order of the bits of `Candidates.sources`."""
+        self.in_stock = np.array(catalogue.in_stock)
+        self._quotas = np.array([plans[name].settings.quota for name in self.blended])
+        self._fills = np.array([plans[name].settings.fill for name in self.blended])
+        self.candidates = candidates or int(self._quotas.sum())
+        # A channel's best may all be taken by others, so one that fills is asked for every place.
+        depths = np.where(
+            self._fills, self.candidates, np.minimum(3 * self._quotas, self.candidates)
+        )
+        self._asked = [
+            (self.channels[name].find, depth)
+            for name, depth in zip(self.blended, depths.tolist(), strict=True)
+        ]
+
+    @classmethod
+    def build(
+        cls, materials: Materials, plans: Mapping[str, Plan], candidates: int | None = None
+    ) -> "Recall":
+        tables: dict[str, Tables] = {}
+        materials = replace(materials, built=tables)
+        for name, plan in plans.items():
+            with located(f"channels.{name}"), progress.step(f"Building {name}"):
+                tables[name] = channel_kind(plan.kind).build(materials, plan.settings)
+        return cls(materials.shop.catalogue, plans, tables, candidates)
+
+    def find(self, query: Query, allowed: Mask | None = None) -> Candidates:
+        """`allowed` has an entry an item, and is by default the stock at building."""
+        if allowed is None:
+            allowed = self.in_stock
+        elif allowed.shape != self.in_stock.shape:
+            raise ValueError("`allowed` must have an entry for each item of the catalogue")
+        spare = 1 + len(query.exclude)
+        lists = [find(query, allowed, depth + spare) for find, depth in self._asked]
+        return Candidates(
+            *_blend(
+                np.concatenate([NO_ITEMS, *lists], dtype=np.int32),
+                np.array([len(found) for found in lists]),
+                self._quotas,
+                self._fills,
+                self.candidates,
+                allowed,
+                query.anchor,
+                query.exclude,
+            )
+        )
+
+    def find_all(self, queries: Iterable[Query], allowed: Mask | None = None) -> CandidateLists:
+        return CandidateLists.of([self.find(query, allowed) for query in queries])
+
+    def source_names(self, sources: Keys) -> Labels:
+        return source_names(sources, self.blended)
+
+
+@numba.njit(nogil=True, cache=True)
+def _blend(
+    offered: Ints,
+    lengths: Ints,
+    quotas: Ints,
+    fills: Mask,
+    total: int,
+    allowed: Mask,
+    anchor: int,
+    exclude: Ints,
+) -> tuple[Ints, Keys, Floats]:
+    """Channels take turns to add their best item that is not yet in, first up to their quotas,
+    and then into the places that are left. A channel is a source of all that it came to."""
+    slots = new_slots(total + len(exclude) + 1)
+    places = np.full(len(slots), -1, np.int32)  # stays -1 for an item that is barred
+    slots[slot_of(slots, anchor)] = anchor
+    for item in exclude:
+        slots[slot_of(slots, item)] = item
+    items, sources = np.empty(total, np.int32), np.zeros(total, np.uint64)
+    fusion, ends = np.zeros(total), np.cumsum(lengths)
+    cursors, room, size = ends - lengths, quotas.copy(), 0
+    for _ in range(2):
+        before = -1
+        while before < size:
+            before = size
+            for channel in range(len(lengths)):
+                is_its_turn = room[channel] > 0 and size < total
+                while is_its_turn and cursors[channel] < ends[channel]:
+                    item = offered[cursors[channel]]
+                    cursors[channel] += 1
+                    if not (0 <= item < len(allowed) and allowed[item]):
+                        continue
+                    slot = slot_of(slots, item)
+                    if slots[slot] < 0:
+                        slots[slot], places[slot], items[size] = item, size, item
+                        size, is_its_turn = size + 1, False
+                        room[channel] -= 1
+                    if places[slot] >= 0:
+                        rank = cursors[channel] - ends[channel] + lengths[channel]
+                        sources[places[slot]] |= np.uint64(1) << np.uint64(channel)
+                        fusion[places[slot]] += 1 / (_FUSION_OFFSET + rank)
+        room = fills * np.int64(total)
+    return items[:size], sources[:size], fusion[:size]
