@@ -110,7 +110,7 @@ def test_an_update_keeps_every_tensor_on_the_learners_device():
     learner = QLearner(DuelingQ(3, 2, 2), (0.5, 0.5))
     learner.device = "meta"  # like a GPU, it refuses to mix with the CPU's tensors
     learner.network.to("meta"), learner.target.to("meta")
-    learner._optimizer = torch.optim.SGD(learner.network.parameters())
+    learner.optimizer = torch.optim.SGD(learner.network.parameters())
     learner.update(Transitions.zeros(4, 3, 2), 0.1)
     assert all(weights.grad.is_meta for weights in learner.network.parameters())
 

@@ -34,7 +34,7 @@ class QLearner:
         self.target = deepcopy(self.network).requires_grad_(False)
         self.fusion = np.array(fusion, float)
         self.discount, self.copy_every, self.device = discount, copy_every, device
-        self._optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
+        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
         self._updates = 0
 
     @torch.no_grad()
@@ -56,10 +56,10 @@ class QLearner:
     def update(self, batch: Transitions, rate: float) -> None:
         states, actions, *outcome = (torch.as_tensor(part, device=self.device) for part in batch)
         loss = nn.functional.huber_loss(_of(self.network(states), actions), self.targets(*outcome))
-        self._optimizer.param_groups[0]["lr"] = rate
-        self._optimizer.zero_grad()
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.zero_grad()
         torch.autograd.backward(loss)
-        self._optimizer.step()
+        self.optimizer.step()
         self._updates += 1
         if self._updates % self.copy_every == 0:
             self.target.load_state_dict(self.network.state_dict())
