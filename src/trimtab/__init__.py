@@ -3,11 +3,12 @@
 Each command has a function of the same name here, imported when it is first used.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from trimtab.errors import InputError as InputError
 from trimtab.jobs import campaign as campaign
+from trimtab.jobs import programme as programme
+from trimtab.lazy import importer
 
 _HOMES = {
     "Client": "client",
@@ -62,12 +63,8 @@ if TYPE_CHECKING:
     from trimtab.ranking.storage import load_policy as load_policy
     from trimtab.serving.serve import serve as serve
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'trimtab' has no attribute '{name}'")
-    return getattr(import_module(f"trimtab.{_HOMES[name]}"), name)
+__getattr__ = importer(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
-    return ["InputError", "campaign", *_HOMES]
+    return ["InputError", "campaign", "programme", *_HOMES]

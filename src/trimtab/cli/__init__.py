@@ -12,6 +12,7 @@ from trimtab.cli import (
     experiment,
     pareto,
     parity,
+    programme,
     rank,
     serve,
     simulate,
@@ -36,6 +37,7 @@ for module in (
     parity,
     state,
     campaign,
+    programme,
 ):
     app.add_typer(module.commands)
 

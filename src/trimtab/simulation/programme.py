@@ -45,12 +45,11 @@ class Steering(Protocol):
 @dataclass
 class _Booster:
     plan: Bidding | None
-    columns: Sequence[Formula]
     settings: Settings
     cells: list[tuple[Policy, Batch, slice]] = field(default_factory=list)
 
     def formulas(self, policy: Policy) -> list[Formula]:
-        return [*self.settings.rates(policy), *self.settings.labels, *self.columns]
+        return [*self.settings.rates(policy), *self.settings.labels]
 
     def boosts(self, policy: Policy, batch: Batch, requests: slice) -> Boosts | None:
         self.cells.append((policy, batch, requests))
@@ -63,12 +62,12 @@ class ProgrammeRun:
         market: Market,
         settings: Settings,
         steering: Steering | None,
-        columns: Sequence[Formula] = (),
+        bars: Sequence[float] = (),
     ) -> None:
-        """The items come as they are launched. `columns` are more for the steering to read."""
+        """The items come as they are launched. `bars` are for the referee."""
         self.market, self.settings, self.steering = market, settings, steering
-        self.referee = Referee(market, settings)
-        self._site, self._columns = MarketSite(market, origin=ORIGIN), columns
+        self.referee = Referee(market, settings, bars)
+        self._site = MarketSite(market, origin=ORIGIN)
         self._items, self._day = Tables(market).items(), -1
         self._unreported: list[pl.DataFrame] = []
 
@@ -89,7 +88,7 @@ class ProgrammeRun:
                 steering.add_items(self._changed_items(day))
                 self._day = day
             steering.step(self.now)
-        booster = _Booster(steering.plan if steering else None, self._columns, self.settings)
+        booster = _Booster(steering.plan if steering else None, self.settings)
         period = self.market.step(booster=booster)
         for policy, batch, requests in booster.cells:
             pages = pages_of(period, requests)

@@ -4,8 +4,9 @@ Modules are named apart from their functions, which importing them would otherwi
 """
 
 from collections.abc import Iterable
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from trimtab.lazy import importer
 
 _HOMES: dict[str, str] = {
     "book": "booking",
@@ -32,11 +33,7 @@ if TYPE_CHECKING:
     from trimtab.jobs.campaign.statements import statement as statement
     from trimtab.jobs.campaign.training import train as train
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = importer(__name__, _HOMES)
 
 
 def __dir__() -> Iterable[str]:

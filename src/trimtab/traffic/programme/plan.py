@@ -18,8 +18,8 @@ from trimtab.ranking.filling import placeable_rows
 from trimtab.ranking.policy import Policy
 from trimtab.traffic.books.feeds import key_of
 from trimtab.traffic.books.index import paired
+from trimtab.traffic.programme.keyed import find
 from trimtab.traffic.programme.preference import Likings
-from trimtab.traffic.programme.roster import places
 
 BID = np.dtype([("key", "<u8"), ("bid", "<f4"), ("spread", "<f4"), ("take", "<f4")])
 """`take` is the share of its requests in which a guarantee is served, whatever the query."""
@@ -54,7 +54,7 @@ class Plan(Struct, frozen=True, dict=True):
         """For `Policy.rank`. None if no candidate is boosted."""
         placeable, rows = placeable_rows(batch, policy.page)
         items = placeable.item_keys[placeable.items.codes]
-        if (places(self._tables[0]["key"], items) < 0).all():
+        if (find(self._tables[0]["key"], items) < 0).all():
             return None
         nodes, covered = self.nodes(placeable)
         requests = placeable.request_keys, placeable.user_keys, nodes, covered
@@ -70,13 +70,13 @@ class Plan(Struct, frozen=True, dict=True):
     ) -> Floats:
         """Per row, for `entries`. All are hashes; the last four have a value per request."""
         own, takes = self._tables
-        listed = places(own["key"], items)
+        listed = find(own["key"], items)
         rows = np.flatnonzero(listed >= 0)
         listed, owners = listed[rows], offsets.searchsorted(rows, side="right") - 1
         slices, luck = self.draws(requests[owners], items[rows])
         bid = own["bid"][listed] * np.exp(own["spread"][listed] * DEVIATIONS[slices])
         bid = np.minimum(bid * _likings(self.likings).factors(users)[owners], _MOST_BID)
-        found = places(takes["key"], paired(items[rows], nodes[owners]))
+        found = find(takes["key"], paired(items[rows], nodes[owners]))
         take = np.where(found < 0, 0, takes["value"][found]) if self.takes else 0
         bid[luck < np.maximum(take, own["take"][listed])] = _GUARANTEED
         bids = np.zeros(len(items))

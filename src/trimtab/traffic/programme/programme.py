@@ -109,7 +109,7 @@ class Programme(Memory):
 
     @property
     def history(self) -> pl.DataFrame:
-        """Each change: `timestamp`, `item_id`, the `stage` and `tier` after it, and its `reason`."""
+        """Each change: `timestamp`, `item_id`, `stage` and `tier` after it, and its `reason`."""
         return self.roster.history
 
     @property

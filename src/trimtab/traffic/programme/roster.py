@@ -12,6 +12,7 @@ from trimtab.arrays import Ints, Keys, Labels, Mask
 from trimtab.data import names
 from trimtab.data.hashing import hash_labels
 from trimtab.errors import InputError
+from trimtab.traffic.programme.keyed import find
 from trimtab.traffic.programme.settings import TIERS
 
 MOST_ITEMS = 5_000_000
@@ -101,7 +102,7 @@ class Roster(dict[str, NDArray[Any]]):
 
     def find(self, keys: Keys) -> Ints:
         """Rows, or -1."""
-        found = places(self._sorted, keys)
+        found = find(self._sorted, keys)
         return np.where(found < 0, -1, self._order[found]) if self.size else found
 
     def in_order(self, chosen: Mask) -> Ints:
@@ -172,11 +173,3 @@ def series(name: str, column: NDArray[Any]) -> pl.Series:
     return (
         pl.Series(name, column.tolist(), pl.String) if is_text else pl.Series(name, column.copy())
     )
-
-
-def places(known: Keys, keys: Keys) -> Ints:
-    """Of each key among sorted ones, or -1."""
-    if not len(known):
-        return np.full(len(keys), -1)
-    found = np.minimum(known.searchsorted(keys), len(known) - 1)
-    return np.where(known[found] == keys, found, -1)
