@@ -31,7 +31,7 @@ class StoreContract:
         assert store.events().columns == list(Event.__struct_fields__)
         store.add_events([odd, Event("7", "order", 0.0, user_id="u")])
         assert Event(*store.events().row(0)) == odd == store.changes().events[0]
-        assert store.events().row(1) == ("7", "order", 0.0, None, "u", None, None, None, None)
+        assert store.events().row(1) == ("7", "order", 0.0, None, "u", *[None] * 5)
 
     def test_declared_types_start_at_zero(self, store):
         store.add_events([event(1, user_id="u")])

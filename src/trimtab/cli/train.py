@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import trimtab
-from trimtab.cli.common import ColumnNames, Items, Json, Seed, Users, aliases, print_json, running
+from trimtab.cli.common import (
+    ColumnNames,
+    Device,
+    Items,
+    Json,
+    Seed,
+    Users,
+    aliases,
+    print_json,
+    running,
+)
+from trimtab.terminal import printable
 
 if TYPE_CHECKING:
     from trimtab.jobs.train import TrainResult
@@ -28,6 +39,7 @@ def train(
     users: Users = None,
     column: ColumnNames = None,
     seed: Seed = 0,
+    device: Device = "cpu",
     json: Json = False,
 ) -> None:
     """Fit predictors on a log's outcomes, and write a scored table to tune on.
@@ -44,6 +56,7 @@ def train(
             users=users,
             columns=aliases(column),
             seed=seed,
+            device=device,
         )
     if json:
         print_json(result.to_dict())
@@ -103,12 +116,29 @@ def summary(result: "TrainResult", out: Path) -> str:
         "",
         *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table),
         "",
+        *_worst_segments(result),
         *result.notes,
         f"Wrote {out / SCORED_FILE} and {out / 'model'}",
     ]
     if result.goals:
         lines.append(f"Next: trimtab tune {out / GOALS_FILE} --out {out / 'tuned'}")
     return "\n".join(lines)
+
+
+def _worst_segments(result: "TrainResult") -> list[str]:
+    """For each target, the segment whose interval lies furthest from being calibrated."""
+    lines = []
+    for name, found in result.targets.items():
+        missed = [
+            (gap, f"{formula} is {label or 'empty'}", each.calibration)
+            for formula, segments in found.segments.items()
+            for label, each in segments.items()
+            if (gap := max(each.calibration.low - 1, 1 - each.calibration.high)) > 0
+        ]
+        if missed:
+            _, where, ratio = max(missed, key=lambda miss: miss[0])
+            lines.append(printable(f"{name} is furthest off where {where}: {_figure(ratio)}."))
+    return lines
 
 
 def _figure(figure: "Figure") -> str:

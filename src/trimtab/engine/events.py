@@ -61,4 +61,5 @@ def _checked(
         sent.position,
         sent.value,
         sent.campaigns if isinstance(sent.campaigns, list) else None,
+        None if sent.category is None else str(sent.category).strip(),
     )

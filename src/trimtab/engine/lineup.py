@@ -96,12 +96,17 @@ class Loader:
                 from trimtab.engine.features.models import model_folder
 
                 folder = model_folder(self._state, model)
-            self.features[model] = Features(self._store, folder, self._category_of, self._state)
+            self.features[model] = Features(
+                self._store, folder, self._category_of, self._state, self._attribute
+            )
         return self.features[model]
 
     def _category_of(self, item: str) -> str:
+        return self._attribute(names.CATEGORY, item) or ""
+
+    def _attribute(self, name: str, item: str) -> Any:
         items = self._items
-        return items.cell(names.CATEGORY, item) if items and names.CATEGORY in items else ""
+        return items.cell(name, item) if items and name in items else None
 
 
 class Lineup:

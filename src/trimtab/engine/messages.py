@@ -97,6 +97,10 @@ class EventMessage(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fa
         | None,
         Meta(description="For a page ranked elsewhere: those that the item matched, or by_table."),
     ] = None
+    category: Annotated[
+        Annotated[str, Meta(max_length=1_000)] | int | None,
+        Meta(description="What a search was for."),
+    ] = None
 
 
 class EventsReply(Struct):

@@ -66,7 +66,7 @@ class Supply:
             if self._features and (missing := [n for n in self._computed if n not in candidates]):
                 inputs = self._features.needs
                 inputs = Fields(inputs.numbers, {names.ITEM: None} | inputs.texts)
-                known = candidates.read(inputs, optional=[names.CATEGORY, names.USER])
+                known = candidates.read(inputs, optional=self._features.optional)
                 found = self._features.columns(missing, user_id, timestamp, known)
                 columns |= {name: found[name] for name in missing}
                 candidates.filled += missing

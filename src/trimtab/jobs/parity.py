@@ -17,7 +17,6 @@ from trimtab.engine.parity.lag import Arrivals
 from trimtab.engine.parity.logged import Part, Releases
 from trimtab.engine.parity.pages import check_attributes, check_pages
 from trimtab.errors import InputError, Unavailable, located
-from trimtab.prediction.history import feature_names
 from trimtab.state.folder import StatePath, open_store
 from trimtab.state.reading import Snapshot
 
@@ -72,7 +71,7 @@ def _check(rows: pl.DataFrame, log: pl.LazyFrame, releases: Releases, result: Pa
     arrivals = Arrivals(releases.store) if by_model else None
     for model, parts in by_model.items():
         definition = Definition.of(model_folder(releases.state, model) if model else None)
-        computed = {*feature_names(list(definition.recipe.targets)), *definition.predictors}
+        computed = definition.provides
         if unknown := sorted({name for _, left in parts for name in left} - computed):
             result.note(f"Not checked, as no table has them now: {', '.join(unknown)}.")
         parts = [(part, own) for part, left in parts if (own := [n for n in left if n in computed])]

@@ -10,10 +10,12 @@ from trimtab import progress
 from trimtab.data.config import convert
 from trimtab.data.files import format_of, write_table
 from trimtab.data.log import LogReader
-from trimtab.data.table import Aliases, TableSource
+from trimtab.data.table import Aliases, Table, TableSource
 from trimtab.errors import InputError, located
 from trimtab.formula import column_names
 from trimtab.jobs.train import Settings, read_outcomes
+from trimtab.prediction.behaviour.logged import actions_in, actions_of_events, listed_in
+from trimtab.prediction.behaviour.trails import Actions, Trails
 from trimtab.prediction.candidates import Candidates
 from trimtab.prediction.history import History
 from trimtab.prediction.model import Model, load_model
@@ -34,26 +36,35 @@ def predict(
     """The candidates with a column per target, ready for `rank`, also written to `out`.
 
     History is the training log's, plus `recent`: a log like it, with its `events` if it has any.
+    Behaviour features take `events` without such a log too.
     """
     if out is not None:
         format_of(Path(out))
-    if events is not None and recent is None:
-        raise InputError("events need the recent log that they belong to: give --recent too")
     model = load_model(model)
+    behaviour, actions = model.behaviour, [model.actions] if model.actions else []
+    if events is not None and recent is None and behaviour is None:
+        raise InputError("events need the recent log that they belong to: give --recent too")
     with located("the model's settings"):
         recipe = convert(model.settings, Settings)
     data = recipe.data.overridden(columns, items=items, users=users)
+    has_items = behaviour and items is not None
+    listed = listed_in(Table(items, "items", data.columns) if has_items else None, recipe)
 
     history = History(tuple(recipe.targets))
     if recent is None:
         history = history.plus(model.events)
+        if behaviour and events is not None:
+            table = Table(events, "events", data.columns)
+            actions.append(actions_of_events(behaviour, table, None, listed))
     else:
         reader = LogReader(data.overridden(candidates=recent, events=events), columns or {})
         if reader.events and not all(name in reader for name in recipe.live):
             recipe = recipe.served()
             data = recipe.data.overridden(columns, items=items, users=users)
             reader = LogReader(data.overridden(candidates=recent, events=events), columns or {})
-        *_, latest = read_outcomes(reader, recipe)
+        log, targets, latest = read_outcomes(reader, recipe)
+        if behaviour:
+            actions.append(actions_in(reader, behaviour, log, targets, listed))
         history = history.plus(without(model.events, pages_of(latest))).plus(latest)
 
     # The filter and the weights chose what to learn from; every candidate needs a score.
@@ -62,9 +73,10 @@ def predict(
     _require_features(reader, recipe)
     rows = Candidates.read(reader, recipe, with_outcomes=False)
     with progress.step("Predicting"):
-        features = rows.features(history)
-        predictions = {name: p.predict(features) for name, p in model.predictors.items()}
-    scored = rows.table(rows.segments(features) | predictions)
+        described = behaviour and rows.described(behaviour, Trails(Actions.joined(actions)), listed)
+        inputs = rows.inputs(history, described)
+        predictions = model.predictors.predict(inputs)
+    scored = rows.table(rows.segments(inputs.features) | predictions)
     if out is not None:
         write_table(scored, out)
     return scored

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from trimtab import progress
+from trimtab import extras, progress
 from trimtab.arrays import Floats, Mask
 from trimtab.data import names
 from trimtab.data.artefacts import to_json, write_files
@@ -20,15 +20,23 @@ from trimtab.data.log import LogReader, logged_positions
 from trimtab.data.table import Aliases, TableSource
 from trimtab.errors import InputError, located
 from trimtab.evaluation.outcomes import LOGGED_POSITION, Outcomes
-from trimtab.prediction import history
+from trimtab.formula import Text, evaluate_text, parse
 from trimtab.prediction.assessment import Assessment, assess
+from trimtab.prediction.behaviour.features import Behaviour
+from trimtab.prediction.behaviour.logged import actions_in, catalogue_of, listed_in
+from trimtab.prediction.behaviour.shelves import Shelves
+from trimtab.prediction.behaviour.trails import Trails
 from trimtab.prediction.candidates import Candidates
 from trimtab.prediction.draft import draft_goals
+from trimtab.prediction.fitting import Learner
+from trimtab.prediction.history import IS_NEW_CATEGORY, History
 from trimtab.prediction.increments import Counter
+from trimtab.prediction.labels import label
 from trimtab.prediction.leaks import refuse_named_outcomes, refuse_telling_features
 from trimtab.prediction.model import Model, model_files, parquet_bytes
 from trimtab.prediction.past import increments_of
 from trimtab.prediction.predictor import Observed
+from trimtab.prediction.predictors import Forest
 from trimtab.prediction.recipe import WEIGHT, Recipe
 from trimtab.prediction.rolling import moment, roll
 from trimtab.ranking.page import Page
@@ -52,7 +60,7 @@ class TrainResult:
     """When each scored stretch begins. Its model knows only what came before."""
     targets: dict[str, Assessment]
     importance: dict[str, dict[str, float]]
-    """Per target, each feature's share of the saved model's gain."""
+    """Per target, each feature's share of the saved trees' gain. A network has none."""
     notes: list[str]
     goals: str | None = field(repr=False)
     """A drafted goals file."""
@@ -74,10 +82,12 @@ def train(
     users: TableSource = None,
     columns: Aliases | None = None,
     seed: int = 0,
+    device: str = "cpu",
 ) -> TrainResult:
     """Fit a predictor per target, and score the log's later requests from their past alone.
 
-    `out` gets model/, scored.parquet, goals.draft.toml and training.json.
+    `out` gets model/, scored.parquet, goals.draft.toml and training.json. A network trains on
+    `device`, and a run that is repeated goes on from the checkpoints that it left in `out`.
     """
     recipe, folder = read_config(settings, Settings)
     data = recipe.data.relative_to(folder).overridden(
@@ -88,26 +98,47 @@ def train(
         recipe = replace(recipe, data=data).completed(reader)
         recipe.check_names()
         refuse_named_outcomes(recipe, reader)
+    learner = _learner(recipe, seed, device, out)
     log, targets, past = read_outcomes(reader, recipe)
+    behaviour = actions = described = None
     with located(config_name(settings)):
         with progress.step("Computing features"):
             refuse_telling_features(recipe, log.columns, targets)
-            features = log.features(history.History(tuple(targets)).plus(past))
-        rolled = roll(log, features, targets, seed)
+            labelled = label(log, targets, reader.events, recipe.joined_columns(reader))
+            if recipe.behaviour:
+                listing = reader.attributes.get(names.ITEM)
+                shelves, listed = Shelves(catalogue_of(log, listing)), listed_in(listing, recipe)
+                behaviour = Behaviour.unfitted(recipe.behaviour, shelves)
+                actions = actions_in(reader, behaviour, log, targets, listed)
+                described = log.described(behaviour, Trails(actions), listed)
+            inputs = log.inputs(History(tuple(targets)).plus(past), described)
+            _segments(recipe, log.columns, inputs.features)  # for its checks
+        rolled = roll(log, inputs, labelled.heads, seed, behaviour, learner)
 
+    features = inputs.features.with_numbers(rolled.levels)
     added = {WEIGHT: log.batch.per_row(log.batch.weights)} if data.weight else {}
+    for name, rows in labelled.unsettled.items():  # or tuning would take them for zeros
+        added[name] = log.columns.number(name).copy()
+        added[name][rows] = np.nan
     scored = log.table(added | log.segments(features) | rolled.predictions, rolled.scored)
+    segments, learnt = _segments(recipe, log.columns, features), rolled.predictors.learnt
     tableless = replace(data, candidates=None, events=None, items=None, users=None)
+    stored = msgspec.to_builtins(replace(recipe, data=tableless))
     result = TrainResult(
         len(log.columns),
         len(scored),
         list(map(moment, rolled.cuts)),
-        {n: assess(rolled.predictions[n], t, log.batch) for n, t in targets.items()},
-        {name: predictor.importance() for name, predictor in rolled.predictors.items()},
+        {
+            name: assess(
+                rolled.predictions[name], labelled.targets[name], log.batch, segments, kept
+            )
+            for name, kept in ((n, t.negatives) for n, t in recipe.full_targets.items())
+        },
+        {n: p.importance() for n, p in learnt.trees.items()} if isinstance(learnt, Forest) else {},
         log.notes + _assumptions(recipe),
         draft_goals(recipe, SCORED_FILE, msgspec.to_builtins(recipe.page)),
         scored,
-        Model(msgspec.to_builtins(replace(recipe, data=tableless)), rolled.predictors, past),
+        Model(stored, rolled.predictors, past, rolled.behaviour, actions),
     )
     if out is not None:
         files = {SCORED_FILE: parquet_bytes(scored), "training.json": to_json(result.to_dict())}
@@ -159,11 +190,52 @@ def read_outcomes(
     return log, targets, increments_of(log, exposures, counter, reader.events, items)
 
 
+def _learner(
+    recipe: Recipe, seed: int, device: str, out: str | os.PathLike[str] | None
+) -> Learner | None:
+    if not recipe.is_neural:
+        if device != "cpu":
+            raise InputError(
+                'device: trees grow on the CPU. Set predictor = "neural" in [training].'
+            )
+        return None
+    extras.require("learn", "a neural predictor")
+    from trimtab.learning.predictors.teaching import Teacher
+    from trimtab.learning.training import Training
+
+    folder, spec = None if out is None else Path(out, "checkpoints"), recipe.network
+    return Teacher(spec, Training(device, seed, spec.epochs, spec.patience, folder))
+
+
+def _segments(recipe: Recipe, columns: Columns, features: Columns) -> dict[str, Text]:
+    """The rows' labels under each formula by which the error is reported."""
+    known = Columns(
+        columns.numbers | features.numbers, columns.texts | features.texts, columns.source_rows
+    )
+    usual = [name for name in (names.SCENE, "price_bucket", IS_NEW_CATEGORY) if name in known]
+    found = {}
+    for source in [*(recipe.training.segments or usual), *recipe.training.upweight]:
+        with located(f"training: the segment {source}"):
+            found[source] = evaluate_text(parse(source), known)
+    return {source: text for source, text in found.items() if text.codes.any()}
+
+
 def _assumptions(recipe: Recipe) -> list[str]:
     features, notes = recipe.features, []
     if features.user and features.category:
         notes.append(f"A category is new to a user until a row of it has {features.familiar}.")
-    if recipe.delay:
+    for name, target in recipe.full_targets.items():
+        if target.early:
+            notes.append(
+                f"{name} learns early outcomes from rows that are {target.early} old, and late ones "
+                f"from those that are {recipe.data.window} old. Only those are judged."
+            )
+        if target.negatives < 1:
+            notes.append(
+                f"{name} and its figures are corrected for sampled negatives. The scored table "
+                "still lacks the others, so tune on its predictions, not on its outcomes."
+            )
+    if recipe.delay and not any(target.early for target in recipe.full_targets.values()):
         notes.append(f"A row is learnt from once it is {recipe.training.delay} old.")
     if unmapped := [name for name, source in recipe.live.items() if not source]:
         notes.append(

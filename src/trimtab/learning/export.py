@@ -12,11 +12,13 @@ from torch.export import Dim
 _EXPORTER = logging.getLogger("torch.onnx")
 
 
-def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray) -> bytes:
+def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray, free_axes: int = 1) -> bytes:
     """It takes `states`, `states_1` and so on, gives `values`, and holds its own weights.
 
-    Each input may have any number of rows, unless its example has one.
+    Each input may have any number of rows, unless its example has one. Likewise for its further
+    `free_axes`.
     """
+    free = dict.fromkeys(range(free_axes), Dim.DYNAMIC)
     level = _EXPORTER.level
     _EXPORTER.setLevel(logging.ERROR)  # it remarks on each optional package that is absent
     try:
@@ -26,7 +28,7 @@ def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray) -> bytes:
                 tuple(torch.as_tensor(example).cpu() for example in examples),
                 input_names=["states", *(f"states_{n}" for n in range(1, len(examples)))],
                 output_names=["values"],
-                dynamic_shapes=tuple({0: Dim.DYNAMIC} if len(e) > 1 else None for e in examples),
+                dynamic_shapes=tuple(free if len(e) > 1 else None for e in examples),
                 verbose=False,
             )
     finally:

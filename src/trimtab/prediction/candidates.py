@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,12 @@ from trimtab.data.split import request_times
 from trimtab.errors import InputError
 from trimtab.formula import Fields, Text, column_names, evaluate, evaluate_text, fields
 from trimtab.formula.text import number_label
+from trimtab.prediction.behaviour.features import Behaviour, Described
+from trimtab.prediction.behaviour.shelves import Listed
+from trimtab.prediction.behaviour.spec import ANCHOR, FEATURES
+from trimtab.prediction.behaviour.trails import Trails
 from trimtab.prediction.history import IS_NEW_CATEGORY, History
+from trimtab.prediction.predictors import Inputs
 from trimtab.prediction.recipe import CARRIED_NUMBERS, CARRIED_TEXTS, Recipe
 from trimtab.prediction.scopes import MAX_CATEGORIES, categories_in
 
@@ -76,27 +82,55 @@ class Candidates:
         found = {key: self.columns.text(name) if name else nothing for key, name in given.items()}
         return found | {name: self.columns.text(name) for name in (names.REQUEST, names.ITEM)}
 
+    @cached_property
+    def behaviour_columns(self) -> Columns:
+        """What behaviour features read of the rows."""
+        own, (numbers, texts) = self.columns, self.recipe.behaviour_inputs
+        named = {name: name for name in (*texts, names.USER, names.ITEM)}
+        if names.CATEGORY in texts:
+            named[names.CATEGORY] = self.recipe.features.category or names.CATEGORY
+        return Columns(
+            {name: own.number(name) for name in numbers if name in own},
+            {key: own.text(name) for key, name in named.items() if name in own},
+            own.source_rows,
+        )
+
+    def described(self, behaviour: Behaviour, trails: Trails, listed: Listed) -> Described:
+        offsets, is_neural = self.batch.offsets, self.recipe.is_neural
+        starts = self.starts[offsets[:-1]]
+        if not np.isfinite(starts).all():  # without timestamps, just after the last action
+            starts = np.where(np.isfinite(starts), starts, trails.end + 1)
+        return behaviour.describe(
+            trails, self.behaviour_columns, offsets, starts, listed, is_neural
+        )
+
     def features(self, history: History) -> Columns:
-        """A model's inputs: the chosen attributes, and the history before each request."""
+        """The chosen attributes, and the history before each request."""
         chosen = self.recipe.features
         labels = [*chosen.labels, *filter(None, [chosen.category])]
+        past = {} if chosen.history is False else history.features(self.subjects, self.starts)
         return Columns(
-            {name: self.columns.number(name) for name in chosen.numbers}
-            | history.features(self.subjects, self.starts),
+            {name: self.columns.number(name) for name in chosen.numbers} | past,
             {name: self.columns.text(name) for name in labels},
             self.columns.source_rows,
         )
 
+    def inputs(self, history: History, described: Described | None) -> Inputs:
+        """All that a model reads."""
+        inputs = Inputs(self.features(history), described)
+        return inputs.with_numbers(described.features) if described else inputs
+
     def segments(self, features: Columns) -> dict[str, Floats]:
-        """The history features that goals and segments are likely to name."""
+        """The computed features that goals and segments are likely to name."""
         user, category = self.recipe.features.user, self.recipe.features.category
         useful = {"item_count": True, "user_count": user, IS_NEW_CATEGORY: user and category}
-        return {name: features.number(name) for name, applies in useful.items() if applies}
+        useful |= dict.fromkeys(FEATURES if self.recipe.behaviour else (), True)
+        return {n: features.number(n) for n, applies in useful.items() if applies and n in features}
 
     def table(self, added: Mapping[str, Floats], rows: Mask | slice = slice(None)) -> pl.DataFrame:
         """The columns and some more, to be written out."""
         table = to_frame(self.columns.with_numbers(added)[rows])
-        used = [*self.recipe.features.texts, *names.IDS]
+        used = [*self.recipe.features.texts, *names.IDS, ANCHOR]
         carried = [name for name in self.columns.texts if name not in used]
         numeric = [name for name in carried if _spells_numbers(self.columns.text(name).labels)]
         table = table.with_columns(table[name].cast(pl.Float64, strict=False) for name in numeric)
@@ -121,6 +155,9 @@ def _wanted(reader: LogReader, recipe: Recipe, with_outcomes: bool) -> Fields:
         carry = list(filter(there, carry))
     numbers = [*filter(there, CARRIED_NUMBERS), *outcomes.numbers]
     numbers += features.numbers
+    prices, labels = recipe.behaviour_inputs
+    numbers += filter(there, prices)
+    carry = [*carry, *filter(there, set(labels) & {ANCHOR})]
     untyped = [name for name in (*filter(there, CARRIED_TEXTS), *carry) if name not in numbers]
     texts = [*features.texts, *outcomes.texts, *untyped]
     return Fields(dict.fromkeys(numbers), dict.fromkeys(texts))

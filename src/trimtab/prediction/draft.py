@@ -17,7 +17,7 @@ def draft_goals(recipe: Recipe, table: str, page: Mapping[str, object]) -> str |
     if not metrics:
         return None
     first, last = next(iter(metrics)), next(reversed(metrics))
-    if recipe.features.user and recipe.features.category:
+    if recipe.features.user and recipe.features.category and recipe.features.history is not False:
         expected, observed = (product([part, Column(IS_NEW_CATEGORY)]) for part in metrics[last])
         metrics[f"{last}_in_new_category"] = expected, observed
     data = {"candidates": table, "outcomes": recipe.data.outcomes, "split": "time"}

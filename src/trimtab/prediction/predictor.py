@@ -1,14 +1,18 @@
 """One LightGBM model of one target's rate at exposure 1."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import lightgbm
 import numpy as np
 
 from trimtab.arrays import Floats, Ints, Mask
 from trimtab.data.columns import Columns
 from trimtab.data.config import Section
 from trimtab.formula import Text
+from trimtab.prediction.behaviour.spec import CROSSES
+
+if TYPE_CHECKING:
+    import lightgbm
 
 MAX_LABELS = 250
 _LEAST_LABEL_ROWS = 20
@@ -48,6 +52,28 @@ class Observed:
     def __getitem__(self, rows: Ints | Mask) -> "Observed":
         return Observed(self.outcomes[rows], self.exposures[rows])
 
+    def stands_for(self, negatives: float) -> Floats:
+        """Each row's weight, in a log that kept this share of those whose outcome is 0."""
+        return np.where(self.outcomes == 0, 1 / negatives, 1.0)
+
+
+@dataclass(frozen=True)
+class Link:
+    """From a logit to a rate: by the sigmoid, or else by `scale` times the exponential."""
+
+    is_logistic: bool
+    scale: float
+    ceiling: float | None
+    """For a yes-or-no outcome, the rate that makes it certain in the best slot."""
+
+    @classmethod
+    def of(cls, seen: Observed) -> "Link":
+        binary = bool(np.isin(seen.outcomes, (0, 1)).all())
+        logistic = binary and bool((seen.exposures == 1).all())
+        # Penalties are in the outcome's units, so cents and euros must look alike.
+        scale = 1.0 if logistic else (seen.outcomes / seen.exposures)[seen.outcomes > 0].mean()
+        return cls(logistic, float(scale), float(1 / seen.exposures.max()) if binary else None)
+
 
 class Layout(Section, frozen=True):
     """The trees' inputs: these numbers, then each label's place in its list, or missing."""
@@ -64,6 +90,11 @@ class Layout(Section, frozen=True):
     def names(self) -> list[str]:
         return [*self.numbers, *self.labels]
 
+    @property
+    def categorical(self) -> list[int]:
+        """The inputs that are codes."""
+        return [at for at, name in enumerate(self.names) if name in (*CROSSES, *self.labels)]
+
     def matrix(self, features: Columns, rows: Ints | slice) -> np.ndarray:
         matrix = np.empty((len(features.source_rows[rows]), len(self.names)), np.float32, "F")
         for column, name in enumerate(self.numbers):
@@ -76,12 +107,10 @@ class Layout(Section, frozen=True):
 
 @dataclass(frozen=True)
 class Predictor:
-    booster: lightgbm.Booster
+    booster: "lightgbm.Booster"
     layout: Layout
     scale: float
-    """The unit of the trees' output."""
     ceiling: float | None
-    """For a yes-or-no outcome, the rate that makes it certain in the best slot."""
 
     @classmethod
     def fit(
@@ -99,13 +128,10 @@ class Predictor:
         Poisson loss on outcome / exposure, weighted by exposure, is least where
         E[outcome] = exposure × prediction, whatever the outcome's distribution.
         """
-        seen = observed[np.r_[fitting, stopping]]
-        binary = bool(np.isin(seen.outcomes, (0, 1)).all())
-        logistic = binary and bool((seen.exposures == 1).all())
-        # Penalties are in the outcome's units, so cents and euros must look alike.
-        scale = (
-            1.0 if logistic else float((seen.outcomes / seen.exposures)[seen.outcomes > 0].mean())
-        )
+        import lightgbm  # slow to import, and a server without trees never needs it
+
+        link = Link.of(observed[np.r_[fitting, stopping]])
+        objective = "binary" if link.is_logistic else "poisson"
         layout = Layout.of(features, fitting)
 
         def dataset(rows: Ints, reference: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
@@ -113,25 +139,30 @@ class Predictor:
             weight = weights[rows] * part.exposures
             return lightgbm.Dataset(
                 layout.matrix(features, rows),
-                part.outcomes / part.exposures / scale,
+                part.outcomes / part.exposures / link.scale,
                 reference,
                 weight / weight.mean(),
-                categorical_feature=list(range(len(layout.numbers), len(layout.names))),
+                categorical_feature=layout.categorical,
             )
 
         data = dataset(fitting)
         booster = lightgbm.train(
-            _PARAMETERS | {"objective": "binary" if logistic else "poisson", "seed": seed % 2**31},
+            _PARAMETERS | {"objective": objective, "seed": seed % 2**31},
             data,
             trees,
             [dataset(stopping, data)],
             callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
         )
-        return cls(booster, layout, scale, float(1 / seen.exposures.max()) if binary else None)
+        return cls(booster, layout, link.scale, link.ceiling)
 
     def predict(self, features: Columns, rows: Ints | slice = slice(None)) -> Floats:
         raw = self.booster.predict(self.layout.matrix(features, rows), num_threads=1)
         return np.minimum(np.asarray(raw) * self.scale, self.ceiling or np.inf)
+
+    def logits(self, features: Columns, rows: Ints | slice = slice(None)) -> Floats:
+        if not len(matrix := self.layout.matrix(features, rows)):
+            return np.zeros(0)
+        return np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
 
     def importance(self) -> dict[str, float]:
         """Each used feature's share of the trees' gain, largest first."""

@@ -13,7 +13,9 @@ from trimtab.data.spec import DataSpec
 from trimtab.data.times import parse_duration
 from trimtab.errors import InputError, located, suggestion
 from trimtab.formula import Column, Formula, column_names, fields, parse
+from trimtab.prediction.behaviour.spec import ANCHOR, ANCHOR_PRICE, FEATURES, BehaviourSpec
 from trimtab.prediction.history import feature_names
+from trimtab.prediction.settings import Features, NetworkSpec, Target, Training
 
 MAX_TARGETS = 20
 WEIGHT = "sampling_weight"
@@ -29,41 +31,13 @@ _USUAL = {
 """Outcome columns whose events go without saying."""
 
 
-class Target(Section, frozen=True):
-    outcome: str
-    given: str | None = None
-
-
-class Features(Section, frozen=True):
-    """The `[features]` section. An empty `user` or `category` means that there is none."""
-
-    numbers: list[str] = []
-    labels: list[str] = []
-    user: str | None = None
-    category: str | None = None
-    familiar: str | None = None
-    known_before: list[str] = []
-    carry: list[str] = []
-
-    @property
-    def texts(self) -> list[str]:
-        return [*self.labels, *filter(None, (self.user, self.category))]
-
-
-class Training(Section, frozen=True):
-    """The `[training]` section."""
-
-    warmup: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.3
-    folds: Annotated[int, msgspec.Meta(ge=1, le=100)] = 4
-    trees: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 500
-    delay: str | None = None
-
-
 class Recipe(Section, frozen=True):
     targets: Annotated[dict[str, str | Target], msgspec.Meta(min_length=1, max_length=MAX_TARGETS)]
     data: DataSpec = DataSpec()
     features: Features = Features()
     training: Training = Training()
+    behaviour: BehaviourSpec | None = None
+    network: NetworkSpec = NetworkSpec()
     live: dict[str, str] = {}
     """Each outcome column as a formula over a server's events. Empty if nobody has said."""
 
@@ -94,6 +68,33 @@ class Recipe(Section, frozen=True):
         return self.features.category == names.CATEGORY and isinstance(
             self.column(names.CATEGORY), Column
         )
+
+    @property
+    def is_neural(self) -> bool:
+        return self.training.predictor == "neural"
+
+    @property
+    def behaviour_inputs(self) -> tuple[dict[str, Formula], dict[str, Formula]]:
+        """The numbers and the labels that behaviour features read of a row, if it has them."""
+        inputs = self.behaviour.inputs or [] if self.behaviour else []
+        own = {names.CATEGORY: self.features.category}
+        found = {name: self.column(own.get(name) or name) for name in inputs}
+        numbers = {name: found.pop(name) for name in inputs if name in (names.PRICE, ANCHOR_PRICE)}
+        return numbers, found
+
+    @property
+    def item_facts(self) -> tuple[dict[str, Formula], dict[str, Formula]]:
+        """Those of them that an items table may have."""
+        numbers, texts = self.behaviour_inputs
+        return (
+            {name: f for name, f in numbers.items() if name == names.PRICE},
+            {name: f for name, f in texts.items() if name == names.CATEGORY},
+        )
+
+    @property
+    def computed(self) -> list[str]:
+        """The names of the features that come from history and behaviour."""
+        return [*feature_names(list(self.targets)), *(FEATURES if self.behaviour else ())]
 
     def column(self, name: str) -> Formula:
         """A stored or derived column, in terms of stored ones."""
@@ -130,6 +131,9 @@ class Recipe(Section, frozen=True):
             category=chosen(self.features.category, names.CATEGORY),
             familiar=self.features.familiar or deepest.outcome,
         )
+        if features.history is None:  # a sampled log's counts and rates are not a server's
+            is_whole = all(target.negatives == 1 for target in self.full_targets.values())
+            features = replace(features, history=is_whole)
         # An attributed event may have come at any time in the window.
         joined = self.joined_columns(reader)
         delay = self.training.delay or (self.data.window if joined else None)
@@ -141,7 +145,22 @@ class Recipe(Section, frozen=True):
                 fields([parse(source)])
         live = {n: str(Column(n)) if n in joined else _USUAL.get(n.lower(), "") for n in outcomes}
         training = replace(self.training, delay=delay)
-        return replace(self, features=features, training=training, live=live | self.live)
+        done = replace(self, features=features, training=training, live=live | self.live)
+        return replace(done, behaviour=done._behaviour(reader))
+
+    def _behaviour(self, reader: LogReader) -> BehaviourSpec | None:
+        """A network attends to behaviour, so it implies the section."""
+        if self.behaviour is None and not self.is_neural:
+            return None
+        spec = self.behaviour or BehaviourSpec()
+        there = {name: name in reader for name in (names.PRICE, names.SCENE, ANCHOR, ANCHOR_PRICE)}
+        there[names.CATEGORY] = bool(self.features.category)
+        known = [name for name, is_there in there.items() if is_there]
+        for name in spec.inputs or ():
+            if name not in known:
+                advice = suggestion(name, known)
+                raise InputError(f"behaviour.inputs: the log has no input '{name}'. {advice}")
+        return replace(spec, inputs=known) if spec.inputs is None else spec
 
     def joined_columns(self, reader: LogReader) -> list[str]:
         """The outcome columns that are counted from events."""
@@ -192,8 +211,8 @@ class Recipe(Section, frozen=True):
             if names.loosely(name) in taken:
                 raise InputError(f"targets.{name}: a column has this name. Try p{name}.")
             taken.add(names.loosely(name))
-        for name in feature_names(list(self.targets)):
-            if name in used or name in self.targets:
+        for name in self.computed:
+            if (name in used and name != ANCHOR_PRICE) or name in self.targets:
                 raise InputError(
                     f"'{name}' is the name of a feature that is computed from history. To use a "
                     f'column of that name too, write derived = {{ my_{name} = "{name}" }} under '

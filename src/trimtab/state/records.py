@@ -36,6 +36,8 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     value: float | None = None
     campaigns: list[str] | None = None
     """Those it counts for, where the page was not ranked here."""
+    category: str | None = None
+    """What a search was for."""
 
 
 class Showing(Struct, frozen=True, gc=False):

@@ -101,10 +101,14 @@ class _Events(Source):
 
     @cached_property
     def columns(self) -> list[str]:
-        """Without `request_id` if no event has one, so that they are attributed by user."""
+        """Without `request_id` if no event has one, so that they are attributed by user.
+
+        Likewise without `category`, which is then the item's.
+        """
         events = self._stored
         unnamed = len(events) and not events[names.REQUEST].count()
-        return [name for name in events.columns if not (unnamed and name == names.REQUEST)]
+        absent = {names.REQUEST: unnamed, names.CATEGORY: not events[names.CATEGORY].count()}
+        return [name for name in events.columns if not absent.get(name)]
 
     @cached_property
     def event_types(self) -> list[str]:

@@ -34,7 +34,8 @@ class Books:
             [*map(Column, self._counter.reads.numbers), Column(names.TIMESTAMP)],
             [*map(Column, [*self._counter.reads.texts, names.ITEM]), *definition.subjects.values()],
         )
-        self._kept, page = self._fields.names, definition.page
+        scene = definition.behaviour_inputs[1].get(names.SCENE, Column(names.ITEM))
+        self._kept, page = (self._fields | fields([], [scene])).names, definition.page
         self._exposure_at = page and cache(lambda p: float(page.exposure_at(np.array([p + 1]))[0]))
         self.ledger = Ledger(self._window, lambda entry: self._exposure(entry) > 0)
         self._firsts: dict[str, tuple[float, str]] = {}

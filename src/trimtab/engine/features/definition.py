@@ -1,6 +1,6 @@
 """What a server counts and predicts: as a model's training file says, or else by default."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +12,13 @@ from trimtab.data.config import convert
 from trimtab.errors import located
 from trimtab.formula import Column, Fields, Formula, String, fields, parse, substitute
 from trimtab.prediction.increments import Counter
-from trimtab.prediction.recipe import Features, Recipe
+from trimtab.prediction.recipe import Recipe
+from trimtab.prediction.settings import Features
 from trimtab.ranking.page import Page
 
 if TYPE_CHECKING:
-    from trimtab.prediction.predictor import Predictor
+    from trimtab.prediction.behaviour.features import Behaviour
+    from trimtab.prediction.predictors import Predictors
 
 DEFAULT_RECIPE = Recipe(
     {"click": "click", "order": "order"},
@@ -32,14 +34,15 @@ class Definition:
     """For a server's log, under the column names that requests use."""
     page: Page | None = None
     """Gives the exposure that the model was trained under. Without a model, the scene does."""
-    predictors: dict[str, "Predictor"] = field(default_factory=dict)
+    predictors: "Predictors | None" = None
     folder: Path | None = None
+    behaviour: "Behaviour | None" = None
 
     @classmethod
     def of(cls, folder: Path | None) -> "Definition":
         if folder is None:
             return cls()
-        from trimtab.prediction.model import load_predictors  # LightGBM is slow to import
+        from trimtab.prediction.model import load_behaviour, load_predictors  # slow to import
 
         settings, predictors = load_predictors(folder)
         with located("the model's settings"):
@@ -47,7 +50,15 @@ class Definition:
             page = convert(settings.get("page", {}), Page)
         if recipe.data.outcomes == "all":
             page = Page(exposure="flat")
-        return cls(_unaliased(recipe), page, predictors, folder)
+        return cls(_unaliased(recipe), page, predictors, folder, load_behaviour(folder))
+
+    @cached_property
+    def predicted(self) -> frozenset[str]:
+        return frozenset(self.predictors or ())
+
+    @cached_property
+    def provides(self) -> frozenset[str]:
+        return self.predicted | {*self.recipe.computed}
 
     @cached_property
     def counter(self) -> Counter:
@@ -75,8 +86,23 @@ class Definition:
         )
 
     @cached_property
+    def behaviour_inputs(self) -> tuple[dict[str, Formula], dict[str, Formula]]:
+        return self.recipe.behaviour_inputs
+
+    @cached_property
     def needs(self) -> Fields:
-        """The columns that a request or an attribute table must bring."""
+        """The columns that are read of a request, or of an attribute table."""
+        numbers, labels = self.behaviour_inputs
+        return self._required | fields(numbers.values(), labels.values())
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """Those of them that may be missing."""
+        unless_required = set(self.needs.names) - set(self._required.names)
+        return frozenset({names.CATEGORY, names.USER, *unless_required})
+
+    @cached_property
+    def _required(self) -> Fields:
         numbers, labels = self.inputs
         reads = self.counter.reads
         found = fields(

@@ -13,6 +13,7 @@ from trimtab.engine.features.books import warm_up
 from trimtab.engine.features.definition import Definition
 from trimtab.engine.features.follower import Follower
 from trimtab.errors import Unavailable
+from trimtab.prediction.behaviour.shelves import Listed
 from trimtab.state.records import Showing
 from trimtab.state.store import Store
 
@@ -29,10 +30,11 @@ class Feed:
         store: Store,
         definition: Definition,
         category_of: Callable[[str], str],
+        listed: Listed,
         state: Path | None,
     ) -> None:
         self._store, self._definition, self._state = store, definition, state
-        self._new_follower = partial(Follower, store, definition, category_of)
+        self._new_follower = partial(Follower, store, definition, category_of, listed)
         self.problem: str | None = None
         self._lock, self._refreshing = threading.Lock(), threading.Lock()
         self._follower: Follower | None = None

@@ -13,6 +13,7 @@ from trimtab.data import names
 from trimtab.engine.features.books import Books
 from trimtab.engine.features.definition import Definition
 from trimtab.engine.features.showings import digest
+from trimtab.prediction.behaviour.shelves import Listed
 from trimtab.prediction.history import History
 from trimtab.prediction.increments import SHOWN_AT, event_types
 from trimtab.state.records import Showing
@@ -32,7 +33,11 @@ class Follower:
     """One thread at a time may change it, and any may read `history`."""
 
     def __init__(
-        self, store: Store, definition: Definition, category_of: Callable[[str], str]
+        self,
+        store: Store,
+        definition: Definition,
+        category_of: Callable[[str], str],
+        listed: Listed,
     ) -> None:
         self._store, self._definition = store, definition
         self._cursor: object = None
@@ -40,6 +45,11 @@ class Follower:
         """Pages of this worker that have yet to come back from the store."""
         self._books = Books(definition, category_of)
         self.ledger = self._books.ledger
+        self.tracker = None
+        if definition.behaviour:
+            from trimtab.engine.features.tracker import Tracker  # slow to import
+
+            self.tracker = Tracker(definition, definition.behaviour, self.ledger.pages, listed)
         self._memory = max(definition.recipe.window + LATE_SECONDS, _LEAST_MEMORY)
         self._times: deque[float] = deque(maxlen=101)
         self._stored: list[tuple[str, float]] | None = [] if definition.folder else None
@@ -50,8 +60,8 @@ class Follower:
         self.history = History(tuple(definition.recipe.targets))
         self.kept_layers = 0
         """How many of the history's first layers are left for `tidy` to merge."""
-        self._read = self.seen = ("", "")
-        """The last showing and event of the store that the history counts."""
+        self.read = self.seen = ("", "")
+        """The last showing and event of the store that the trails, and the history, count."""
         self.is_outdated = False
         """A user was erased, so it takes a new follower."""
 
@@ -80,6 +90,8 @@ class Follower:
             if page.request_id not in self.ledger.pages:
                 self._own.add(page.request_id)
                 self._books.add_page(page)
+                if self.tracker:
+                    self.tracker.add((), [page])
 
     def step(self) -> bool:
         """Read some of the store's news, and say whether that was all."""
@@ -103,12 +115,14 @@ class Follower:
             if event.item_id and event.type in self._definition.counter.types:
                 self.ledger.add_event(event)
                 self._types.add(event.type)
+        if self.tracker:
+            self.tracker.add(events, pages)
         self._pages += len(pages)
         if len(events) == _STEP:  # the events that are still to be read need their showings
             self._events_reach = statistics.median(event.timestamp for event in events)
-        self._read = (
-            digest(pages[-1].request_id) if pages else self._read[0],
-            digest(events[-1].event_id) if events else self._read[1],
+        self.read = (
+            digest(pages[-1].request_id) if pages else self.read[0],
+            digest(events[-1].event_id) if events else self.read[1],
         )
         return max(len(pages), len(events)) < _STEP
 
@@ -120,13 +134,15 @@ class Follower:
             for increments in self._books.settle():
                 fresh = fresh.plus(increments)
             self.history = replace(fresh, layers=layers[:kept] + fresh.tidied().layers)
-        self.seen = self._read
+        self.seen = self.read
 
     def forget(self) -> float:
         """Drop the showings that no event can find any more. Returns the history's horizon."""
         self.count()
         now = min(self.now, self._events_reach)
         self._books.forget(now - self._memory)
+        if self.tracker:
+            self.tracker.forget(now - self._memory)
         return self.now - EXACT_SECONDS
 
     def load(self, seconds: float) -> bool:

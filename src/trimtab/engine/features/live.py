@@ -1,23 +1,32 @@
 """The features and predictions of one request at a time."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trimtab.arrays import Floats
 from trimtab.data import names
+from trimtab.data.cells import to_label
 from trimtab.data.columns import Columns
 from trimtab.engine.features.definition import DEFAULT_RECIPE, Definition
 from trimtab.engine.features.feed import Feed
 from trimtab.engine.features.showings import showing_of
-from trimtab.formula import Text, evaluate, evaluate_text
+from trimtab.formula import Column, Formula, Text, evaluate, evaluate_text
+from trimtab.prediction.behaviour.spec import FEATURES
 from trimtab.prediction.history import IS_NEW_CATEGORY, feature_names
 from trimtab.state.records import Decision
 from trimtab.state.store import Store
+
+if TYPE_CHECKING:
+    from trimtab.prediction.behaviour.features import Described
+    from trimtab.prediction.behaviour.trails import Trails
+
+_Inputs = tuple[Mapping[str, Formula], Mapping[str, Formula]]
 
 
 class Features:
@@ -31,13 +40,20 @@ class Features:
         model_folder: Path | None,
         category_of: Callable[[str], str],
         state: Path | None = None,
+        attribute: Callable[[str, str], Any] = lambda name, item: None,
     ) -> None:
-        """With `state`, history includes the logged pages of releases that kept none."""
+        """With `state`, history includes the logged pages of releases that kept none.
+
+        `attribute` looks in the items table, for anchors and for items newer than the model.
+        """
         self._definition = definition = Definition.of(model_folder)
-        self._feed = Feed(store, definition, category_of, state)
-        history = feature_names(list(definition.recipe.targets))
-        self.provides = frozenset([*history, *definition.predictors])
-        self.needs = definition.needs
+        self._feed = Feed(store, definition, category_of, self._listed, state)
+        self._attribute = attribute
+        self._of_history = frozenset(feature_names(list(definition.recipe.targets)))
+        facts = {n: f for part in definition.recipe.item_facts for n, f in part.items()}
+        self._stored = {n: f.name for n, f in facts.items() if isinstance(f, Column)}
+        self.provides, self.needs = definition.provides, definition.needs
+        self.optional = definition.optional
         self._needed = self.needs.names
         self._request = threading.local()
 
@@ -52,29 +68,52 @@ class Features:
         """For one request, from all that is stamped before it."""
         if not wanted:
             return {}
+        definition = self._definition
+        predictors = None if definition.predicted.isdisjoint(wanted) else definition.predictors
+        learns_history = bool(predictors) and definition.recipe.features.history is not False
+        counted = None if learns_history else [n for n in wanted if n in self._of_history]
         with self._feed.caught_up() as (follower, is_mine):
-            if is_mine and not (list(wanted) == [IS_NEW_CATEGORY] and follower.knows_familiar):
+            can_wait = counted == [] or (counted == [IS_NEW_CATEGORY] and follower.knows_familiar)
+            if is_mine and not can_wait:
                 follower.count()
-            self._request.seen, history = follower.seen, follower.history
-        definition, starts = self._definition, np.full(len(columns), timestamp)
+            self._request.seen = follower.read if counted == [] else follower.seen
+            history, tracker = follower.history, follower.tracker
+        starts = np.full(len(columns), timestamp, float)
         user = Text(np.zeros(len(columns), np.int32), np.array([user_id or ""], object))
         numbers, texts = {names.TIMESTAMP: starts}, {names.USER: user}
         columns = replace(columns, numbers=columns.numbers | numbers, texts=columns.texts | texts)
-        subjects = {key: evaluate_text(f, columns) for key, f in definition.subjects.items()}
-        subjects[names.ITEM] = columns.text(names.ITEM)
-        predictors = {n: p for n, p in definition.predictors.items() if n in wanted}
-        found = history.features(subjects, starts, None if predictors else wanted)
+        if not len(columns):
+            return dict.fromkeys(wanted, starts)
+        found, described = {}, None
+        if counted != []:
+            subjects = {key: evaluate_text(f, columns) for key, f in definition.subjects.items()}
+            subjects[names.ITEM] = columns.text(names.ITEM)
+            found = history.features(subjects, starts, counted)
+        if tracker and (predictors or not set(wanted).isdisjoint(FEATURES)):
+            described = self._described(tracker.trails, columns, starts[:1])
+            found |= described.features
         if predictors:
-            chosen, labels = definition.inputs
-            inputs = Columns(
-                found | {name: evaluate(formula, columns) for name, formula in chosen.items()},
-                {name: evaluate_text(formula, columns) for name, formula in labels.items()},
-                columns.source_rows,
-            )
-            found |= {
-                n: p.predict(inputs) if len(inputs) else starts for n, p in predictors.items()
-            }
+            from trimtab.prediction.predictors import Inputs
+
+            chosen = _evaluated(definition.inputs, columns)
+            features = replace(chosen, numbers=chosen.numbers | found)
+            found |= predictors.predict(Inputs(features, described), wanted)
         return {name: np.ascontiguousarray(found[name]) for name in wanted}
+
+    def _described(self, trails: "Trails", columns: Columns, start: Floats) -> "Described":
+        definition = self._definition
+        assert definition.behaviour
+        rows = _evaluated(definition.behaviour_inputs, columns)
+        rows.texts.update({name: columns.texts[name] for name in (names.USER, names.ITEM)})
+        offsets, is_neural = np.array([0, len(rows)]), definition.recipe.is_neural
+        return definition.behaviour.describe(trails, rows, offsets, start, self._listed, is_neural)
+
+    def _listed(self, item: str) -> tuple[str, float]:
+        category, price = (
+            self._attribute(self._stored[name], item) if name in self._stored else None
+            for name in (names.CATEGORY, names.PRICE)
+        )
+        return to_label(category, names.CATEGORY), price if type(price) is float else np.nan
 
     def served(self, decision: Decision, exposure: Sequence[float]) -> None:
         seen = self._request.__dict__.pop("seen", None)
@@ -101,3 +140,15 @@ class Features:
 
     def close(self) -> None:
         self._feed.close()
+
+
+def _evaluated(inputs: _Inputs, columns: Columns) -> Columns:
+    numbers, labels = inputs
+    return Columns(
+        {
+            name: columns.number(f.name) if isinstance(f, Column) else evaluate(f, columns)
+            for name, f in numbers.items()
+        },
+        {name: evaluate_text(formula, columns) for name, formula in labels.items()},
+        columns.source_rows,
+    )

@@ -35,7 +35,10 @@ def keep_model(state_folder: StatePath, model_source: str | os.PathLike[str]) ->
 
 def erase_from_models(state_folder: StatePath, user_id: str) -> None:
     """From their histories. Call it before `Store.erase`, which makes workers read them again."""
-    for path in sorted(model_folder(state_folder, "").glob("*/history.parquet")):
+    from trimtab.prediction.model import PERSONAL_FILES
+
+    models = model_folder(state_folder, "")
+    for path in sorted(path for name in PERSONAL_FILES for path in models.glob(f"*/{name}")):
         increments = pl.read_parquet(path)
         if user_id in increments[names.USER]:
             with replacing(path) as draft:

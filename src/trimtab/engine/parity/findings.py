@@ -12,6 +12,8 @@ from trimtab.data import names
 Kind = Literal["ranking", "history", "prediction", "attribute"]
 TOLERANCE = 1e-9
 """Relative. Sums that were added up in another order differ by less."""
+NETWORK_TOLERANCE = 1e-4
+"""A network adds up in single precision, in an order that depends on the shape of its batch."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ class ParityResult:
         check.lagging.add(ids, served, offline, differs & excused)
 
 
-def same(first: Floats, second: Floats) -> Mask:
-    return np.isclose(first, second, TOLERANCE, TOLERANCE**2, equal_nan=True)
+def same(first: Floats, second: Floats, tolerance: float = TOLERANCE) -> Mask:
+    return np.isclose(first, second, tolerance, TOLERANCE**2, equal_nan=True)
 
 
 def _plain(value: Any) -> Any:

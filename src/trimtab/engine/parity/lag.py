@@ -37,14 +37,9 @@ class Arrivals:
 
     def delayed(self, increments: Columns, rows: pl.DataFrame) -> Columns:
         """Each increment from the time on when the requests of `rows` had all seen it."""
-        requests = rows.select(REQUEST, TIME).unique().sort(TIME)
-        marks = self._pages.select(REQUEST, "pages", "events")
-        requests = requests.join(marks, REQUEST, "left", maintain_order="left")
-        pages = _missed(self._pages, requests, "pages").select(REQUEST, asker=USER, page=_MISSED)
+        pages, events = self._missed_by(rows)
         events = (
-            _missed(self._events, requests, "events")
-            .join(pages, REQUEST, "left")
-            .select(
+            events.select(
                 pl.concat_list(pl.col(USER, "asker").fill_null("")).alias("who"),
                 ITEM,
                 TIME,
@@ -65,6 +60,19 @@ class Arrivals:
         )
         sure = pl.max_horizontal(KNOWN_AT, "page", pl.when(by_event).then("event"))
         return increments.with_numbers({KNOWN_AT: own.sort("index").select(sure).to_numpy()[:, 0]})
+
+    def delayed_events(self, events: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+        """With `known_at`: when the requests of `rows` had all seen each, and its page."""
+        sure = pl.max_horizontal(_MISSED, "page").clip(0).alias(KNOWN_AT)
+        return events.join(self._missed_by(rows)[1].select(names.EVENT, sure), names.EVENT, "left")
+
+    def _missed_by(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The pages, and the events with their pages."""
+        requests = rows.select(REQUEST, TIME).unique().sort(TIME)
+        marks = self._pages.select(REQUEST, "pages", "events")
+        requests = requests.join(marks, REQUEST, "left", maintain_order="left")
+        pages = _missed(self._pages, requests, "pages").select(REQUEST, asker=USER, page=_MISSED)
+        return pages, _missed(self._events, requests, "events").join(pages, REQUEST, "left")
 
 
 def _missed(records: pl.DataFrame, requests: pl.DataFrame, mark: str) -> pl.DataFrame:

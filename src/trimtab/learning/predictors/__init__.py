@@ -1,0 +1,1 @@
+"""The neural predictor: its network, its examples and its training."""

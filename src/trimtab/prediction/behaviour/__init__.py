@@ -1,0 +1,1 @@
+"""Features from what a user clicked, ordered and searched for, and from items' prices."""
