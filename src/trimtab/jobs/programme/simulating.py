@@ -8,7 +8,7 @@ import polars as pl
 
 from trimtab import progress
 from trimtab.data.artefacts import to_json, write_files
-from trimtab.data.config import ConfigSource, config_name, read_config
+from trimtab.data.config import ConfigSource, config_name
 from trimtab.errors import InputError, located, suggestion
 from trimtab.reports.programme import programme_report
 from trimtab.simulation.market import Market
@@ -18,7 +18,7 @@ from trimtab.simulation.scenarios import load_scenario
 from trimtab.simulation.settings import SCENES, Scenario
 from trimtab.simulation.tables import Tables
 from trimtab.traffic.programme.programme import Programme
-from trimtab.traffic.programme.settings import Settings
+from trimtab.traffic.programme.settings import read_settings
 
 
 def simulate(
@@ -31,7 +31,7 @@ def simulate(
 ) -> ProgrammeResult:
     """`programme` is a TOML file or a dictionary of its shape. A copy of the marketplace runs
     beside it with no programme. `out` gets a report, and the tables of items and their history."""
-    settings, _ = read_config(programme, Settings)
+    settings = read_settings(programme)
     world = load_scenario(scenario, {} if days is None else {"days": days})
     if not world.new_items.per_day:
         raise InputError("new_items.per_day: the marketplace launches no new items")

@@ -46,7 +46,8 @@ class _Stored(_Version):
 class Memory:
     def __init__(self, settings: Settings, users: pl.DataFrame | None) -> None:
         self.roster, self.clock, self.spending = Roster(), Clock(), Spending()
-        self.responses, self.audience = Responses(settings.order_window), Audience(users)
+        self.responses = Responses(settings.order_window)
+        self.audience = Audience(users, settings.boosts.dqn)
         self.queries, self.guarantees = Queries(), Guarantees()
         self.gains = Sums(GAINS, "row", "slice")
         self.outlook = TrafficOutlook(settings.timezone)
@@ -91,6 +92,8 @@ class Memory:
         return places | {
             "clicks": (self.responses, "clicks"),
             "users": (self.audience.preference, "_users"),
+            "sequences": (self.audience.targeter.behaviour, "users"),
+            "targeted": (self.audience.targeter.behaviour, "items"),
             "openings": (self.queries.openings, "frame"),
             "nodes": (self.queries.nodes, "frame"),
             "gains": (self.gains, "frame"),

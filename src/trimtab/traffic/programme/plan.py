@@ -15,11 +15,13 @@ from trimtab.data.batch import Batch
 from trimtab.data.hashing import Purpose, hash_labels, uniform
 from trimtab.ranking.boosts import Boosts
 from trimtab.ranking.filling import placeable_rows
+from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Policy
 from trimtab.traffic.books.feeds import key_of
 from trimtab.traffic.books.index import paired
 from trimtab.traffic.programme.keyed import find
 from trimtab.traffic.programme.preference import Likings
+from trimtab.traffic.programme.targeting.targets import Targets
 
 BID = np.dtype([("key", "<u8"), ("bid", "<f4"), ("spread", "<f4"), ("take", "<f4")])
 """`take` is the share of its requests in which a guarantee is served, whatever the query."""
@@ -43,6 +45,8 @@ class Plan(Struct, frozen=True, dict=True):
     """Of guarantees, by item and query."""
     likings: bytes = b""
     """Users' factors on the bids."""
+    targets: bytes = b""
+    """The personalised DQN's tables. With them, it decides which bid wins which position."""
 
     @cached_property
     def _tables(self) -> list[dict[str, NDArray[Any]]]:
@@ -59,16 +63,33 @@ class Plan(Struct, frozen=True, dict=True):
         nodes, covered = self.nodes(placeable)
         requests = placeable.request_keys, placeable.user_keys, nodes, covered
         bids = self.bids_for(placeable.offsets, items, *requests)
-        entry = np.zeros(len(batch.columns))
-        entry[slice(None) if rows is None else rows] = entries(
-            placeable.offsets, policy.scores(placeable), bids, policy.page.slots, self.slots
-        )
-        return Boosts(entry=entry)
+        scored = placeable.offsets, policy.scores(placeable)
+        boosts = self.placed(*scored, bids, items, placeable.user_keys, policy.page)
+        if rows is None:
+            return boosts
+        given = np.zeros(len(batch.columns), np.int64)  # the others' values are never read
+        given[rows] = np.arange(len(rows))
+        return boosts[given]
+
+    def placed(
+        self, offsets: Ints, scores: Floats, bids: Floats, items: Keys, users: Keys, page: Page
+    ) -> Boosts:
+        """From `bids_for` to boosts. Guarantees come first, and are never the network's to give."""
+        if not self.targets:
+            return Boosts(entry=entries(offsets, scores, bids, page.slots, self.slots))
+        is_owed, requests = bids == _GUARANTEED, np.repeat(np.arange(len(users)), np.diff(offsets))
+        entry = entries(offsets, scores, bids * is_owed, page.slots, self.slots)
+        last, span = margins(offsets, scores, page.slots)
+        taken = np.bincount(requests, (entry > 0) & (scores < last[requests]), len(users))
+        worth = bids * ~is_owed * (span * (taken < self.slots))[requests]
+        exposure = page.exposure_at(np.arange(1, page.slots + 1))
+        added = _targets(self.targets).added(offsets, scores, worth, items, users, exposure)
+        return Boosts(added=added, entry=entry)
 
     def bids_for(
         self, offsets: Ints, items: Keys, requests: Keys, users: Keys, nodes: Keys, covered: Mask
     ) -> Floats:
-        """Per row, for `entries`. All are hashes; the last four have a value per request."""
+        """Per row, for `placed`. All are hashes; the last four have a value per request."""
         own, takes = self._tables
         listed = find(own["key"], items)
         rows = np.flatnonzero(listed >= 0)
@@ -109,6 +130,9 @@ def labels_of(batch: Batch, name: str) -> NDArray[np.object_]:
 def _likings(content: bytes) -> Likings:
     """They change daily, and plans at every step."""
     return Likings.from_bytes(content) if content else Likings.none()
+
+
+_targets = lru_cache(maxsize=2)(Targets.from_bytes)
 
 
 @numba.njit(nogil=True, cache=True)

@@ -161,13 +161,13 @@ class Programme(Memory):
         owed = claims(roster, settings, traffic, is_funded=allowance > 0)
         openings = roster["openings"] / traffic.recent
         roster["bid"], spreads, spending.rate = competition.compete(
-            roster, settings, owed, openings, allowance / spending.fulfilment, random
+            roster, settings, owed, openings, allowance / spending.fulfilment, self.outlook.requests(traffic.now, traffic.now + 86400) / traffic.recent, random
         )
         bids, rows = competition.packed_bids(roster, roster["bid"], spreads, owed)
         roster["bid_at"][rows] = traffic.now
         takes = competition.packed_takes(roster, self.guarantees.takes, owed)
-        likings = self.audience.packed if settings.boosts.preference else b""
-        self.plan = replace(self.plan, bids=bids, takes=takes, likings=likings)
+        audience = self.audience.for_plan(traffic.now, settings.boosts.preference)
+        self.plan = replace(self.plan, bids=bids, takes=takes, **audience)
 
     def _note_gains(self, shown: Showings, rows: Ints, extra: Floats, cost: Floats) -> None:
         own = np.flatnonzero((extra > 0) & (self.roster["stage"][rows] == Stage.TESTING))

@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from trimtab.data import names
-from trimtab.data.config import Section
+from trimtab.data.config import ConfigSource, Section, read_config
+from trimtab.data.spec import resolved
 from trimtab.data.times import parse_duration
 from trimtab.errors import InputError, located, suggestion
 from trimtab.formula import Column, Formula, fields, parse
@@ -104,6 +106,8 @@ class Boosting(Section, frozen=True):
     """The most items that boosts bring on to one page."""
     scenes: Annotated[list[_Label], Meta(min_length=1, max_length=1_000)] | None = None
     preference: bool = True
+    dqn: Annotated[str, Meta(min_length=1, max_length=4_096)] | None = None
+    """The folder of a model from `trimtab programme train`, which then targets the boosts."""
     calibrate: bool = True
 
 
@@ -164,6 +168,13 @@ class Settings(Section, frozen=True, dict=True):
     def labels(self) -> list[Formula]:
         """The columns of text that are read where requests have them."""
         return [Column(names.SCENE), Column(self.guarantees.by)]
+
+
+def read_settings(source: ConfigSource) -> Settings:
+    """A model's folder is named as seen from the file's."""
+    settings, folder = read_config(source, Settings)
+    dqn = resolved(settings.boosts.dqn, folder.absolute())
+    return replace(settings, boosts=replace(settings.boosts, dqn=dqn))
 
 
 def _formula(source: str, place: str) -> Formula:
