@@ -2,9 +2,10 @@
 
 - `market_*`, simulated: clicks and dwell in the default marketplace's feed. Each seed is another
   marketplace. Pages are chosen from all 50 candidates of later requests, and scored by true rates.
-- `kuairand_*`, observed: clicks and watch time (up to ten minutes) on KuaiRand-Pure, by Kuaishou, from
-  `TRIMTAB_DATA`. A request is a user's videos in one tab on one day, and three are chosen. Each seed
-  learns from a sample of the earlier requests, and is judged on its own fifth of the later users.
+- `kuairand_*`, observed: clicks and watch time (up to ten minutes) on Kuaishou's KuaiRand-Pure,
+  from `TRIMTAB_DATA`. A request is a user's videos in one tab on one day, and three are chosen.
+  Each seed learns from a sample of the earlier requests, and is judged on the later requests of
+  its own fifth of the users, where these have several videos.
 
 An arm's figures are its lift in each objective over a random order, and their product, the
 hypervolume. `singles` and `grid` have the hypervolume of several models together, so they cost as
@@ -41,12 +42,12 @@ from trimtab.simulation.market import Market
 from trimtab.simulation.scenarios import load_scenario
 from trimtab.simulation.tables import Tables
 
-SMALL = {"model": {"width": 16, "heads": 2}, "training": {"epochs": 3, "patience": 1}}
+SMALL = {"model": {"width": 16, "heads": 2}, "training": {"epochs": 3, "patience": 3}}
 SETS = {"singles": ["first_only", "second_only"], "grid": ["fixed_25", "fixed_50", "fixed_75"]}
 
 
 def run(seed, quick):
-    seeds, rows = range(1000 * seed, 1000 * seed + (2 if quick else 5)), 15_000 if quick else 30_000
+    seeds, rows = range(1000 * seed, 1000 * seed + (2 if quick else 5)), 15_000 if quick else 35_000
     sources = {"market": (_market(each, rows) for each in seeds)}
     folder = Path(os.environ.get("TRIMTAB_DATA", ""), "kuairand_pure")
     if folder.is_dir():

@@ -1,1 +1,1 @@
-"""Pareto-efficient training: a ranking model of several objectives, and the weights between them."""
+"""Pareto-efficient training: a ranking model of several objectives, and their weights."""

@@ -11,6 +11,7 @@ from trimtab.learning.pareto.lists import following
 
 _EXPLORATION = 1.0  # the standard deviation of the noise on the actor's logits
 _TARGET_STEP = 0.05
+_RESTRAINT = 0.002  # on its logits, or an early, wrong critic drives the softmax beyond return
 
 
 class Agent(nn.Module):
@@ -21,7 +22,7 @@ class Agent(nn.Module):
     def __init__(self, tokens: int, width: int, heads: int, floors: Tensor) -> None:
         super().__init__()
         self.encoder = Encoder(tokens, width, heads, extras=len(floors))
-        self.actor = mlp([2 * width, width, len(floors)])
+        self.actor = mlp([2 * width, 2 * width, len(floors)])
         self.critic = mlp([2 * width, 2 * width, len(floors) ** 2])
         self.register_buffer("floors", floors)
 
@@ -59,7 +60,7 @@ def rewards(grams: Tensor, weights: Tensor) -> Tensor:
 
 
 class Ddpg:
-    """Learns from each minibatch once: rewards go stale as the models train, so none is replayed."""
+    """Nothing is replayed, as rewards go stale while the models train."""
 
     def __init__(self, agent: Agent, discount: float, learning_rate: float) -> None:
         self.agent, self.discount = agent, discount
@@ -71,13 +72,14 @@ class Ddpg:
         agent = self.agent
         noise = _EXPLORATION * torch.randn(grams.shape[:2]).to(grams.device)
         states, taken = agent(tokens, steps, noise)
-        # One scale for the minibatch keeps the critic's targets near -1 as gradients change in size.
+        # One scale a minibatch keeps the critic's targets near -1 as gradients change in size.
         wanted = rewards(grams, taken) / grams.diagonal(0, 1, 2).mean().clamp(min=1e-30)
         if self.discount:
             wanted += self.discount * following(self.target.worth(tokens, steps, taken), steps)
         forms = agent.critic(states)
         critic_loss = (quadratic(forms, taken) - wanted).square()
         actor_loss = -quadratic(forms.detach(), agent.weights(states.detach()))
+        actor_loss += _RESTRAINT * agent.actor(states.detach()).square().sum(1)
         self.optimiser.zero_grad()
         (importance * (critic_loss + actor_loss)).mean().backward()
         self.optimiser.step()

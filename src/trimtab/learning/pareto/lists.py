@@ -30,7 +30,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Packed:
-    """Lists without padding: all first rows, then all second rows, and so on, longest list first."""
+    """Lists without padding, longest first: all their first rows, then all second rows, …"""
 
     rows: Rows
     steps: list[int]

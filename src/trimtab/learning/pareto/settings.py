@@ -54,7 +54,7 @@ class Model(Section, frozen=True):
 class Schedule(Section, frozen=True):
     epochs: Annotated[int, Meta(ge=1, le=10_000)] = 20
     patience: Annotated[int, Meta(ge=1)] = 2
-    batch_rows: Annotated[int, Meta(ge=16, le=65_536)] = 512
+    batch_rows: Annotated[int, Meta(ge=16, le=16_384)] = 512
     learning_rate: _Rate = 0.003
     delay: str | None = None
 

@@ -17,7 +17,7 @@ from trimtab.learning.pareto.settings import Settings
 from trimtab.learning.training import Curve, Stateful, Training, fit
 
 _PRIOR = 300.0
-"""The precision of a normal prior on the labels' embeddings, without which IDs are learnt by rote."""
+"""The precision of a normal prior on the labels' embeddings, or IDs are learnt by rote."""
 _ROWS_AT_ONCE = 4096
 
 
