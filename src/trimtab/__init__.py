@@ -29,6 +29,7 @@ _HOMES = {
     "log": "jobs.log",
     "pareto": "jobs.pareto",
     "parity": "jobs.parity",
+    "personalize": "jobs.personalize",
     "predict": "jobs.predict",
     "rank": "jobs.rank",
     "serve": "serving.serve",
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from trimtab.jobs.log import log as log
     from trimtab.jobs.pareto import pareto as pareto
     from trimtab.jobs.parity import parity as parity
+    from trimtab.jobs.personalize import personalize as personalize
     from trimtab.jobs.predict import predict as predict
     from trimtab.jobs.rank import rank as rank
     from trimtab.jobs.simulate import simulate as simulate

@@ -12,6 +12,7 @@ import polars as pl
 from trimtab.arrays import Ints, Mask
 from trimtab.data.config import Section
 from trimtab.data.shop import Catalogue, Shop
+from trimtab.data.vectors import Matrix
 from trimtab.errors import InputError
 from trimtab.formula import Fields
 from trimtab.recall.query import Query
@@ -35,7 +36,7 @@ class ChannelSettings(Section, frozen=True):
         return Fields()
 
 
-def _untaught(shop: Shop, settings: ChannelSettings) -> Tables:
+def _untaught(shop: Shop, settings: ChannelSettings) -> dict[str, Matrix]:
     raise InputError("this channel is a network, which `trimtab recall build` trains")
 
 
@@ -43,7 +44,7 @@ def _untaught(shop: Shop, settings: ChannelSettings) -> Tables:
 class Materials:
     shop: Shop
     seed: int = 0
-    learn: Callable[[Shop, Any], Tables] = _untaught
+    learn: Callable[[Shop, Any], dict[str, Matrix]] = _untaught
     """Trains the network that some settings describe. PyTorch lives in a layer above."""
     built: Mapping[str, Tables] = field(default_factory=dict)
     """The channels that are listed before this one."""

@@ -10,10 +10,9 @@ from trimtab.arrays import Ints
 from trimtab.data.vectors import Matrix, Vectors
 from trimtab.errors import InputError, suggestion
 from trimtab.recall.channel import Materials
+from trimtab.recall.index import EMBEDDINGS, VECTOR
 from trimtab.recall.pairs import action_matrix
 
-EMBEDDINGS, VECTOR = "embeddings", "vector"
-"""The table in which a channel keeps its items' embeddings, and its column."""
 _FACTORS, _POWER_STEPS = 32, 4
 
 

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 import msgspec
 
 from trimtab.data.config import Section, convert
 from trimtab.data.shop import ShopSpec
+from trimtab.data.spec import resolved
 from trimtab.errors import InputError, located
 from trimtab.formula import Fields
 from trimtab.recall.channel import MAX_CANDIDATES, ChannelSettings, Count
@@ -69,6 +71,13 @@ class RecallSettings(Section, frozen=True):
                 f"{most:,} candidates"
             )
         return plans
+
+    def relative_to(self, folder: Path) -> Self:
+        channels = {
+            name: own | {key: resolved(own[key], folder) for key in own.keys() & {"policy"}}
+            for name, own in self.channels.items()
+        }
+        return msgspec.structs.replace(self, channels=channels)
 
     def item_fields(self) -> Fields:
         """What to ask `read_shop` for."""

@@ -36,7 +36,7 @@ class _Manifest(Section, frozen=True):
     tables: dict[str, dict[str, _TableName]]
 
 
-def save_recall(recall: Recall, folder: str | os.PathLike[str]) -> None:
+def save(recall: Recall, folder: str | os.PathLike[str]) -> None:
     folder, files = Path(folder), {}
 
     def stored(label: str, table: pl.DataFrame) -> str:
@@ -62,7 +62,7 @@ def save_recall(recall: Recall, folder: str | os.PathLike[str]) -> None:
             path.unlink(missing_ok=True)
 
 
-def load_recall(folder: str | os.PathLike[str]) -> Recall:
+def load(folder: str | os.PathLike[str]) -> Recall:
     path = Path(folder, MANIFEST)
     while True:
         stored = read_json(path, FORMAT_VERSION)

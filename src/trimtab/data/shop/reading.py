@@ -27,7 +27,7 @@ _PRICE, _QUANTITY, _VALUE = map(pl.col, _AMOUNTS)
 def read_shop(
     spec: ShopSpec, event_fields: Fields | None = None, item_fields: Fields | None = None
 ) -> Shop:
-    """The fields are further columns to keep, which the tables must have."""
+    """The fields are further columns to keep. Without an items table, the events have both."""
     if spec.events is None:
         raise InputError("data.events: name the events' file, folder or glob")
     table = Table(spec.events, "events", spec.columns)
@@ -36,6 +36,7 @@ def read_shop(
     for name in spec.columns:
         if not (any(t.has_alias(name) for t in tables) or (table.states and name in table)):
             raise table.missing(name, [column for t in tables for column in t.columns])
+    event_fields, item_fields = event_fields or Fields(), item_fields or Fields()
     counts = dict.fromkeys(["rows", *RULES], 0)
 
     def without(events: pl.DataFrame, rule: str, bad: pl.Expr) -> pl.DataFrame:
@@ -44,7 +45,8 @@ def read_shop(
         return kept
 
     with progress.step(f"Reading {table.name}"):
-        events = _distinct(table, spec, event_fields or Fields(), counts)
+        more = event_fields if items else event_fields | item_fields
+        events = _distinct(table, spec, more, counts)
         returns = events.filter(_IS_RETURN)
         events = without(events, "returns", pl.col(_IS_RETURN)).drop(_IS_RETURN)
         events = without(events, "bad_prices", (_PRICE <= 0) & (pl.col(names.ITEM) != ""))
@@ -55,9 +57,9 @@ def read_shop(
         events = without(events, "bot_events", pl.col(names.USER).is_in(bots.implode()))
         # Guests' events still tell which items there are, and at what price.
         if items is None:
-            catalogue = sold_items(events)
+            catalogue = sold_items(events, item_fields)
         else:
-            catalogue = listed_items(items, spec, events, item_fields or Fields(), counts)
+            catalogue = listed_items(items, spec, events, item_fields, counts)
         counts["unpriced_items"] = catalogue.table[names.PRICE].null_count()
         if counts["unpriced_items"] == len(catalogue):  # a shop without prices lacks none
             counts["unpriced_items"] = 0

@@ -36,12 +36,12 @@ def listed_items(
     return Catalogue.of(variants.select(*OWN_COLUMNS, *kept).sort(names.ITEM))
 
 
-def sold_items(events: pl.DataFrame) -> Catalogue:
-    """Without a table: the items of the events, each at the median price that it had there."""
-    facts = [_PRICE.median()]
-    if names.CATEGORY in events:
-        category = pl.col(names.CATEGORY)
-        facts.append(category.filter(category != "").mode().min().fill_null(""))
+def sold_items(events: pl.DataFrame, more: Fields) -> Catalogue:
+    """Without a table: the items of the events, with their median price and most usual texts."""
+    texts = {name: pl.col(name) for name in (names.CATEGORY, *more.texts) if name in events}
+    texts.pop(names.ITEM, None)
+    facts = [pl.col(name).median() for name in dict.fromkeys([names.PRICE, *more.numbers])]
+    facts += [text.filter(text != "").mode().min().fill_null("") for text in texts.values()]
     items = events.filter(pl.col(names.ITEM) != "").group_by(names.ITEM).agg(facts)
     return Catalogue.of(items.sort(names.ITEM))
 

@@ -1,0 +1,193 @@
+"""`trimtab recall`: Swing's neighbours as a table, and a blend of channels with its report."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from trimtab import extras, progress
+from trimtab.data import names
+from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.config import ConfigSource, config_name, convert, read_config
+from trimtab.data.files import format_of, write_table
+from trimtab.data.shop import Shop, ShopSpec, read_shop
+from trimtab.data.shop.shop import ITEM
+from trimtab.data.table import Aliases, TableSource
+from trimtab.data.times import parse_duration
+from trimtab.data.vectors import Matrix
+from trimtab.errors import InputError, located
+from trimtab.evaluation.recall.cases import later_cases, split_time
+from trimtab.evaluation.recall.report import ChannelReport, Scorer, channel_report
+from trimtab.recall import storage
+from trimtab.recall.blend import Recall
+from trimtab.recall.channel import Materials
+from trimtab.recall.channels.graph import GraphSettings
+from trimtab.recall.channels.swing import SwingSettings, swing_table
+from trimtab.recall.channels.two_tower import TwoTowerSettings
+from trimtab.recall.pairs import NEIGHBOUR, SCORE
+from trimtab.recall.settings import Plan, RecallFile, RecallSettings
+from trimtab.reports.recall import recall_page
+
+BASELINES = {
+    "baseline_popular": {"kind": "popular", "by_category": False, "quota": 0},
+    "baseline_cosine": {"kind": "cosine", "quota": 0},
+}
+
+
+def swing(
+    events: TableSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    items: TableSource = None,
+    price_bands: int = 1,
+    top: int = 50,
+    alpha: float | None = None,
+    max_users_per_item: int = 1000,
+    weights: str = "paper",
+    min_items_per_user: int = 0,
+    max_items_per_user: int = 0,
+    max_user_events: int = ShopSpec().max_user_events,
+    columns: Aliases | None = None,
+    seed: int = 0,
+    counts: dict[str, int] | None = None,
+) -> pl.DataFrame:
+    """`item_id`, `neighbor_id` and `score`, an item's best first. `counts` gains the cleaning's.
+
+    `alpha` is by default 1, or 0 with `weights="flink"`. A limit of 0 is no limit.
+    """
+    given = {
+        "price_bands": price_bands,
+        "top": top,
+        "alpha": alpha,
+        "max_users_per_item": max_users_per_item,
+        "weights": weights,
+        "min_items_per_user": min_items_per_user,
+        "max_items_per_user": max_items_per_user,
+    }
+    settings = convert(given, SwingSettings)
+    spec = convert({"columns": columns or {}, "max_user_events": max_user_events}, ShopSpec)
+    if out is not None:
+        format_of(Path(out))
+    shop = read_shop(msgspec.structs.replace(spec, events=events, items=items))
+    if price_bands > 1 and np.isnan(shop.catalogue.price).all():
+        raise InputError("price_bands: there are no prices. Give items that have a column 'price'.")
+    with progress.step("Computing Swing"):
+        found = swing_table(shop, settings, seed)
+    ids = shop.catalogue.table[names.ITEM]
+    table = pl.DataFrame(
+        {
+            names.ITEM: ids.gather(found[ITEM]),
+            "neighbor_id": ids.gather(found[NEIGHBOUR]),
+            SCORE: found[SCORE],
+        }
+    )
+    if counts is not None:
+        counts |= shop.counts
+    if out is not None:
+        write_table(table, out)
+    return table
+
+
+@dataclass(frozen=True)
+class Built:
+    recall: Recall
+    report: ChannelReport | None
+    counts: dict[str, int]
+    notes: list[str] = field(default_factory=list)
+    evidence: str = "observed"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": 1,
+            "items": len(self.recall.catalogue),
+            "candidates": self.recall.candidates,
+            "evidence": self.evidence,
+            "report": self.report and asdict(self.report),
+            "counts": self.counts,
+            "notes": self.notes,
+        }
+
+
+def build(
+    settings: ConfigSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    events: TableSource = None,
+    items: TableSource = None,
+    columns: Aliases | None = None,
+    device: str = "cpu",
+    seed: int = 0,
+) -> Built:
+    """From a recall file, or a dictionary of its shape. `out` gets the channels and the report."""
+    if out is not None and Path(out).is_file():
+        raise InputError(f"{out}: this is a file; the results need a folder")
+    file, folder = read_config(settings, RecallFile)
+    given = {name: t for name, t in (("events", events), ("items", items)) if t is not None}
+    given["columns"] = {**file.data.columns, **(columns or {})}
+    spec = msgspec.structs.replace(file.data.relative_to(folder), **given)
+    with located(config_name(settings)):
+        shop = read_shop(spec, item_fields=file.item_fields())
+        built = build_channels(shop, file.relative_to(folder), device=device, seed=seed)
+    if out is not None:
+        page = recall_page(built.report, built.notes, built.evidence)
+        report = {"report.json": to_json(built.to_dict()), "report.html": page.encode()}
+        storage.save(built.recall, out)
+        write_files(Path(out), report)
+    return built
+
+
+def build_channels(
+    shop: Shop,
+    settings: RecallSettings,
+    *,
+    scorer: Scorer | None = None,
+    device: str = "cpu",
+    seed: int = 0,
+) -> Built:
+    """Judges channels that are built from the earlier days, and then builds them from all days."""
+    plans, learn = settings.plans(), partial(_learned, device=device, seed=seed)
+    notes, report, holdout = shop.notes, None, settings.report.holdout
+    with located("report.holdout"):
+        is_judged = parse_duration(holdout) > 0 if holdout else names.TIMESTAMP in shop.events
+    if is_judged:
+        start = split_time(shop, holdout)
+        cases, earlier = (
+            later_cases(shop, start, settings.report.cases, seed),
+            shop.between(stop=start),
+        )
+        if cases.queries and len(earlier.actions):
+            compared = {name: Plan.of(name, table) for name, table in BASELINES.items()}
+            trial = Recall.build(
+                Materials(earlier, seed, learn), compared | plans, settings.candidates
+            )
+            report = channel_report(trial, cases, start, settings.report, scorer)
+        else:
+            notes.append(
+                "There is no report: too few events lie before or after the holdout's start."
+            )
+    elif not holdout:
+        notes.append("There is no report, since the events have no timestamp.")
+    recall = Recall.build(Materials(shop, seed, learn), plans, settings.candidates)
+    return Built(
+        recall, report, shop.counts, notes, "simulated" if shop.is_simulated else "observed"
+    )
+
+
+def _learned(
+    shop: Shop, settings: GraphSettings | TwoTowerSettings, device: str, seed: int
+) -> dict[str, Matrix]:
+    extras.require("learn", "training a channel's network")
+    extras.require("index", "a nearest-neighbour index")
+    from trimtab.learning.recall.graph_sage import train_graph
+    from trimtab.learning.recall.two_tower import train_towers
+    from trimtab.learning.training import Training
+
+    training = Training(device, seed, settings.epochs, patience=2)
+    if isinstance(settings, GraphSettings):
+        return train_graph(shop, settings, training)
+    return train_towers(shop, settings, training)

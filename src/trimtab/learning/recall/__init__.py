@@ -1,0 +1,1 @@
+"""The networks behind recall channels. Each leaves vectors, so serving needs no PyTorch."""
