@@ -5,6 +5,7 @@ Each command has a function of the same name here, imported when it is first use
 
 from typing import TYPE_CHECKING
 
+from trimtab import recall as recall
 from trimtab.errors import InputError as InputError
 from trimtab.jobs import campaign as campaign
 from trimtab.jobs import programme as programme
@@ -69,4 +70,4 @@ __getattr__ = importer(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
-    return ["InputError", "campaign", "programme", *_HOMES]
+    return ["InputError", "campaign", "programme", "recall", *_HOMES]

@@ -6,6 +6,7 @@ from trimtab.errors import InputError
 
 _MODULES = {
     "onnx": ("onnx", "onnxruntime"),
+    "index": ("faiss",),
     "learn": ("gymnasium", "onnx", "onnxruntime", "onnxscript", "torch"),
 }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import trimtab
-from trimtab.cli.common import ColumnNames, Items, Json, Seed, aliases, print_json, running
+from trimtab.cli.common import ColumnNames, Device, Items, Json, Seed, aliases, print_json, running
 
 _group = typer.Typer(no_args_is_help=True, help="Find candidates: related items from raw events.")
 commands = typer.Typer()
@@ -75,7 +75,7 @@ def build(
     events: Annotated[str | None, typer.Option(help="Events, in place of the file's.")] = None,
     items: Items = None,
     column: ColumnNames = None,
-    device: Annotated[str, typer.Option(help="Where networks train: cpu or cuda.")] = "cpu",
+    device: Device = "cpu",
     seed: Seed = 0,
     json: Json = False,
 ) -> None:

@@ -16,7 +16,7 @@ _CELL_SIZE, _MOST_CELLS = 200, 4096
 
 
 def embedding_table(vectors: Matrix, seed: int, queries: Matrix | None = None) -> pl.DataFrame:
-    """Cells are k-means clusters. Given sample `queries`, items are near if those score them alike."""
+    """Cells are k-means clusters. Items are near if the sample `queries` score them alike."""
     extras.require("index", "a nearest-neighbour index")
     import faiss
 

@@ -9,7 +9,7 @@ from trimtab.data.shop.shop import USER
 
 
 def in_order(shop: Shop, random: np.random.Generator) -> pl.DataFrame:
-    """The lines of one basket are shuffled: their order says nothing, and by ID it would mislead."""
+    """A basket's lines are shuffled: their order says nothing, and by ID it would mislead."""
     shop.require_times("following a user from item to item")
     actions = shop.actions
     return actions[random.permutation(len(actions))].sort(

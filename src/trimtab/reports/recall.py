@@ -46,8 +46,9 @@ def _words(report: ChannelReport | None) -> str:
     if report is None:
         return ""
     order = "the ranker" if report.is_ranked else "the channels' fused ranks, for want of a ranker"
+    day = datetime.fromtimestamp(report.start, UTC).date()
     return (
-        f"Channels built from the days before {datetime.fromtimestamp(report.start, UTC):%Y-%m-%d}, "
-        f"judged on {report.cases:,} later choices of {report.users:,} users. A channel hits if the "
-        f"user's next item is among its best {report.depth}. Pages are filled by {order}."
+        f"Channels built from the days before {day}, judged on {report.cases:,} later choices of "
+        f"{report.users:,} users. A channel hits if the user's next item is among its best "
+        f"{report.depth}. Pages are filled by {order}."
     )

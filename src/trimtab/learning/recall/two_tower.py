@@ -50,7 +50,7 @@ class Towers(nn.Module):
         return torch.cat([self.roles(hidden), hidden, self.bias(hidden)], 1)
 
     def vectors(self, examples: Tensor, others: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Of requests, their targets and other items. An example is target, anchor, recent items."""
+        """Of requests, their targets and others. An example is target, anchor, recent items."""
         items, rows = torch.cat([examples.clamp(min=0).ravel(), others]).unique(return_inverse=True)
         as_anchor, as_recent, offered = self(items).split(
             [self.width, self.width, self.width + 1], 1
