@@ -10,6 +10,7 @@ from urllib import parse
 
 import msgspec
 
+from trimtab.engine.inspection.messages import Efficiency, Explanation, LoggedRequest, Preview
 from trimtab.engine.messages import (
     EventMessage,
     EventsReply,
@@ -23,14 +24,27 @@ from trimtab.errors import InputError
 from trimtab.serving.connections import Connections
 from trimtab.serving.connections import RequestError as RequestError
 from trimtab.serving.connections import ServerError as ServerError
-from trimtab.serving.messages import DeployRequest, EraseRequest, HealthReply, RollbackRequest
+from trimtab.serving.messages import (
+    ACTOR_HEADER,
+    DeployRequest,
+    EndRequest,
+    EraseRequest,
+    ExplainRequest,
+    HealthReply,
+    PreviewRequest,
+    RollbackRequest,
+    UndoRequest,
+)
 
 if TYPE_CHECKING:
     from trimtab.engine.campaigns.messages import BoostsReply, Confirmation, Deleted, Status
     from trimtab.jobs.deploy import ReleaseSummary
+    from trimtab.jobs.live_experiments import Standing
     from trimtab.ranking.policy import Policy
+    from trimtab.state.audit import Change
     from trimtab.state.erasure import Erased
     from trimtab.traffic.campaign import Campaign
+    from trimtab.traffic.history import Record
     from trimtab.traffic.quoting.result import Quote
 
     _Terms = Campaign | Mapping[str, Any]
@@ -47,7 +61,7 @@ class Client:
 
     `timeout` is the seconds that a call may take, with its `retries`. With `fallback`, a number of
     slots, `rank` returns the first candidates instead of raising `ServerError`. Operator calls
-    send `admin_token`, or else `token`.
+    send `admin_token`, or else `token`. The audit trail has their changes under the name `actor`.
     """
 
     def __init__(
@@ -59,6 +73,7 @@ class Client:
         retries: int = 2,
         fallback: int | None = None,
         admin_token: str | None = None,
+        actor: str | None = None,
     ) -> None:
         if not timeout > 0:
             raise InputError("timeout: expected seconds, above zero")
@@ -67,6 +82,7 @@ class Client:
         self._connections = Connections(url)
         self._token, self._admin_token = _checked(token), _checked(admin_token or token)
         self._timeout, self._retries, self._fallback = timeout, retries, fallback
+        self._signature = {ACTOR_HEADER: parse.quote(actor)} if actor else {}
 
     def rank(
         self,
@@ -108,13 +124,24 @@ class Client:
         return self._call("/v1/samples", list(samples), SamplesReply)
 
     def book(
-        self, name: str, campaign: "_Terms", *, force: bool = False, quote: bool = True
+        self,
+        name: str,
+        campaign: "_Terms",
+        *,
+        force: bool = False,
+        quote: bool = True,
+        if_version: str | None = None,
     ) -> "Confirmation":
-        """The options are those of `trimtab campaign book`."""
+        """With `if_version`, it is refused unless that is still its `version`; "" is for a new one.
+
+        The other options are those of `trimtab campaign book`.
+        """
         from trimtab.engine.campaigns.messages import Confirmation
 
         query = parse.urlencode({"force": int(force), "no_quote": int(not quote)})
-        return self._operate(f"{_campaign(name)}?{query}", campaign, Confirmation, "PUT")
+        return self._operate(
+            f"{_campaign(name)}?{query}", campaign, Confirmation, "PUT", if_version
+        )
 
     def quote(self, name: str, campaign: "_Terms") -> "Quote":
         from trimtab.traffic.quoting.result import Quote
@@ -131,10 +158,19 @@ class Client:
 
         return self._operate("/v1/campaigns", None, list[Status])
 
-    def delete_campaign(self, name: str) -> "Deleted":
+    def campaign_history(self, name: str) -> "list[Record]":
+        from trimtab.traffic.history import Record
+
+        return self._operate(f"{_campaign(name)}/history", None, list[Record])
+
+    def preview(self, items: str) -> Preview:
+        """The items that a campaign's condition selects."""
+        return self._operate("/v1/preview", PreviewRequest(items), Preview)
+
+    def delete_campaign(self, name: str, *, if_version: str | None = None) -> "Deleted":
         from trimtab.engine.campaigns.messages import Deleted
 
-        return self._operate(_campaign(name), None, Deleted, "DELETE")
+        return self._operate(_campaign(name), None, Deleted, "DELETE", if_version)
 
     def direct(self, action: str, items: str | int | Iterable[str | int]) -> Directed:
         """Enrol, remove, suspend or prioritise one item or many, or reverse that."""
@@ -191,6 +227,49 @@ class Client:
 
         return self._operate("/v1/rollback", RollbackRequest(to), ReleaseSummary)
 
+    def experiment(self, layer: str) -> "Standing":
+        """How the arms of a running experiment compare."""
+        from trimtab.jobs.live_experiments import Standing
+
+        return self._operate(_experiment(layer), None, Standing)
+
+    def end_experiment(self, layer: str, keep: str | None = None) -> "ReleaseSummary":
+        """Everyone gets the policy of the arm to `keep`, or else their scene's."""
+        from trimtab.jobs.deploy import ReleaseSummary
+
+        return self._operate(f"{_experiment(layer)}/end", EndRequest(keep), ReleaseSummary)
+
+    def efficiency(self) -> Efficiency:
+        return self._operate("/v1/efficiency", None, Efficiency)
+
+    def requests(self, limit: int = 100, *, user_id: str | None = None) -> list[LoggedRequest]:
+        """The latest that were logged, newest first."""
+        query = _query(limit=limit, user_id=user_id)
+        return self._operate(f"/v1/requests?{query}", None, list[LoggedRequest])
+
+    def explain(self, request_id: str | int, item_id: str | int | None = None) -> Explanation:
+        """Why each item of a logged page is where it is."""
+        return self._operate("/v1/explain", ExplainRequest(request_id, item_id), Explanation)
+
+    def audit(
+        self,
+        limit: int = 100,
+        *,
+        before: int | None = None,
+        kind: str | None = None,
+        subject: str | None = None,
+    ) -> "list[Change]":
+        """Who changed what, newest first."""
+        from trimtab.state.audit import Change
+
+        query = _query(limit=limit, before=before, kind=kind, subject=subject)
+        return self._operate(f"/v1/audit?{query}", None, list[Change])
+
+    def undo(self, number: int) -> "Change":
+        from trimtab.state.audit import Change
+
+        return self._operate("/v1/undo", UndoRequest(number), Change)
+
     def erase(self, user_id: str | int) -> "Erased":
         from trimtab.state.erasure import Erased
 
@@ -211,16 +290,35 @@ class Client:
         content = self._connections.call(*request, self._token, self._timeout, self._retries)
         return _decode(content, reply)
 
-    def _operate(self, path: str, message: object, reply: type[Reply], method: str = "") -> Reply:
+    def _operate(
+        self,
+        path: str,
+        message: object,
+        reply: type[Reply],
+        method: str = "",
+        if_version: str | None = None,
+    ) -> Reply:
         """Never repeated: a second rollback would go further back."""
         body = None if message is None else _encode(message)
         timeout = max(self._timeout, _OPERATOR_SECONDS)
         request = method or ("POST" if body else "GET"), path, body
-        return _decode(self._connections.call(*request, self._admin_token, timeout, None), reply)
+        headers = dict(self._signature)
+        if if_version is not None:
+            headers |= {"If-Match": f'"{if_version}"'} if if_version else {"If-None-Match": "*"}
+        content = self._connections.call(*request, self._admin_token, timeout, None, headers)
+        return _decode(content, reply)
 
 
 def _campaign(name: str) -> str:
     return f"/v1/campaigns/{parse.quote(name, safe='')}"
+
+
+def _experiment(layer: str) -> str:
+    return f"/v1/experiments/{parse.quote(layer, safe='')}"
+
+
+def _query(**options: object) -> str:
+    return parse.urlencode({name: value for name, value in options.items() if value is not None})
 
 
 def _checked(token: str | None) -> str | None:

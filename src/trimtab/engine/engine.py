@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from trimtab.data import names
 from trimtab.data.table import TableSource
 from trimtab.engine import releasing
-from trimtab.engine.campaigns import outside
+from trimtab.engine.campaigns import outside, stored
 from trimtab.engine.campaigns.messages import BoostsReply
 from trimtab.engine.campaigns.running import Running
 from trimtab.engine.cells import identifier
@@ -188,6 +188,10 @@ class Engine:
         if stamped:
             self._clock.advance(max(stamped))
         return EventsReply(accepted, len(events) - accepted)
+
+    def now(self) -> float:
+        """Epoch seconds on its clock. The event clock is at 0 until a timestamp starts it."""
+        return stored.now(self.store, "event" if self._is_replay else "wall") or 0.0
 
     def undo(self, number: int) -> "Change":
         """Take back a change of the audit trail, which is `store.audit.changes(limit)`."""

@@ -96,10 +96,11 @@ def rollback(state: str | os.PathLike[str], to: int | None = None) -> ReleaseSum
     return _summary(release, release.number)
 
 
-def releases(state: str | os.PathLike[str]) -> list[ReleaseSummary]:
-    """Oldest first."""
+def releases(state: str | os.PathLike[str], last: int = 0) -> list[ReleaseSummary]:
+    """Oldest first: all, or the last so many."""
     with _opened(state) as (store, _):
-        return [_summary(release, store.live_number()) for release in store.releases()]
+        listed = store.releases()[-last:]
+        return [_summary(release, listed[-1].number) for release in listed]
 
 
 @contextmanager

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from markupsafe import Markup
 
 from trimtab.reports.charts import Axis, Dots, Line, Rule, Tone, plot
-from trimtab.reports.delivery_summary import cost_words, local, promise_words, status_words
+from trimtab.reports.delivery_summary import cost_words, status_words
 from trimtab.reports.html import render
-from trimtab.simulation.rehearsal import Replay
 from trimtab.traffic.campaign import Campaign
 from trimtab.traffic.delivery import Delivery, by_campaign
 from trimtab.traffic.history import Record
+
+if TYPE_CHECKING:  # the console draws these too, and needs no simulator
+    from trimtab.simulation.rehearsal import Replay
 
 _MOST_POINTS = 400
 _MOST_CHARTED = 50
@@ -44,7 +46,8 @@ def delivery_report(
     found = {n: Delivery.of(c, records[n]) for n, c in campaigns.items() if n in records}
     sections: list[_Section] = []
     for name in sorted(found, key=lambda name: _TONES.get(found[name].status) == "good"):
-        charts = _charts(campaigns[name], records[name]) if len(sections) < _MOST_CHARTED else []
+        is_charted = len(sections) < _MOST_CHARTED
+        charts = delivery_charts(campaigns[name], records[name]) if is_charted else []
         sections.append(_Section(name, campaigns[name], found[name], charts))
     if waiting := [name for name in campaigns if name not in records]:
         notes = [f"Not started yet: {', '.join(waiting)}.", *notes]
@@ -55,23 +58,21 @@ def delivery_report(
         source=subtitle,
         remark=remark,
         remarks=notes,
-        local=local,
-        promise=promise_words,
         status=status_words,
     )
 
 
-def replay_report(replay: Replay) -> str:
+def replay_report(replay: "Replay") -> str:
     words = f"run on {replay.source}", cost_words(replay), replay.notes
     return delivery_report(replay.campaigns, replay.history, "simulated", *words)
 
 
-def _charts(campaign: Campaign, records: list[Record]) -> list[Markup]:
+def delivery_charts(campaign: Campaign, records: list[Record]) -> list[Markup]:
     start, end = campaign.period
     during = [record for record in records if record.time < end]
     records = [*during[:: len(during) // _MOST_POINTS + 1], records[-1]]
     unit, seconds = ("Days", 86_400) if end - start > 3 * 86_400 else ("Hours", 3_600)
-    x, metric = Axis(f"{unit} since {local(start, campaign)}"), campaign.goal.metric
+    x, metric = Axis(f"{unit} since {campaign.local(start)}"), campaign.goal.metric
 
     def line(
         of: Callable[[Record], float], kept: Iterable[Record] = records

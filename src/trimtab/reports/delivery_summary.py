@@ -1,17 +1,19 @@
 """How campaigns went, in words and for a terminal."""
 
 import math
+from typing import TYPE_CHECKING
 
 from trimtab.figures import count, percent
 from trimtab.reports.formatting import paragraph, text_table
-from trimtab.simulation.rehearsal import Replay
-from trimtab.traffic.campaign import Campaign
 from trimtab.traffic.delivery import Delivery
+
+if TYPE_CHECKING:  # the console draws these too, and needs no simulator
+    from trimtab.simulation.rehearsal import Replay
 
 _MOST_REASONS = 3
 
 
-def replay_summary(replay: Replay) -> str:
+def replay_summary(replay: "Replay") -> str:
     deliveries = replay.deliveries
     rows = [
         (
@@ -34,14 +36,14 @@ def replay_summary(replay: Replay) -> str:
         longest = sorted(own.episodes, key=lambda episode: episode.start - episode.end)
         reasons = {episode.why: episode for episode in longest[:_MOST_REASONS][::-1]}
         for why, episode in sorted(reasons.items(), key=lambda pair: pair[1].start):
-            span = f"{local(episode.start, campaign)} to {local(episode.end, campaign)}"
+            span = f"{campaign.local(episode.start)} to {campaign.local(episode.end)}"
             notes.append(f"{name}, {span}: {why}")
     if notes := notes + replay.notes:
         sections.append("\n".join(paragraph(note, "- ") for note in notes))
     return "\n\n".join(sections)
 
 
-def cost_words(replay: Replay) -> str:
+def cost_words(replay: "Replay") -> str:
     words = f"The campaigns cost {percent(replay.cost)} of the predicted value"
     if math.isnan(replay.true_cost):
         return f"{words}."
@@ -52,11 +54,3 @@ def status_words(delivery: Delivery) -> str:
     if delivery.is_missed and delivery.items:
         return f"{count(delivery.items_off)} of {count(delivery.items)} items {delivery.status}"
     return delivery.status.replace("_", " ")
-
-
-def promise_words(campaign: Campaign) -> str:
-    return campaign.goal.words
-
-
-def local(moment: float, campaign: Campaign) -> str:
-    return campaign.local(moment)

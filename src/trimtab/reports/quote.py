@@ -46,17 +46,19 @@ class Wording:
         return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}, {zone.key}"
 
     @property
-    def headline(self) -> str:
-        verdict = {
+    def verdict(self) -> str:
+        return {
             "within_reach": "is within reach, but not safely"
             if self.is_doubtful
             else "can be promised",
             "beyond_guardrails": "would break a guardrail",
             "beyond_ceiling": "cannot be had",
         }[self.quote.status]
-        return (
-            f"{self.quote.name}: the {self._goal.kind} of {self.goal(self.quote.asked)} {verdict}"
-        )
+
+    @property
+    def headline(self) -> str:
+        asked = self.goal(self.quote.asked)
+        return f"{self.quote.name}: the {self._goal.kind} of {asked} {self.verdict}"
 
     @property
     def sentences(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
@@ -55,9 +56,10 @@ class Connections:
         token: str | None,
         timeout: float,
         retries: int | None,
+        more_headers: Mapping[str, str] | None = None,
     ) -> bytes:
         """The body of a 200. `retries` is None for a request that must not be sent twice."""
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", **(more_headers or {})}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         deadline, attempt = time.monotonic() + timeout, 0
         while True:

@@ -44,3 +44,22 @@ class RollbackRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 class EraseRequest(Struct, forbid_unknown_fields=True):
     user_id: Id
+
+
+class EndRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    keep: Annotated[str | None, Meta(description="The arm whose policy everyone gets.")] = None
+
+
+class UndoRequest(Struct, forbid_unknown_fields=True):
+    number: Annotated[int, Meta(ge=1, le=2**53)]
+
+
+class PreviewRequest(Struct, forbid_unknown_fields=True):
+    items: Annotated[str, Meta(description="A condition, as in a campaign.")]
+
+
+class ExplainRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    request_id: Id
+    item_id: Annotated[Id | None, Meta(description="A candidate to add, if it is not shown.")] = (
+        None
+    )

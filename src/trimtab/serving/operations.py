@@ -4,9 +4,11 @@ from trimtab.engine.cells import identifier
 from trimtab.errors import FieldError, InputError, Unavailable
 from trimtab.jobs import deploy as deploying
 from trimtab.jobs import erase as erasing
+from trimtab.jobs import live_experiments
 from trimtab.jobs.deploy import ReleaseSummary
+from trimtab.jobs.live_experiments import Standing
 from trimtab.ranking.storage import load_policy
-from trimtab.serving.messages import DeployRequest, EraseRequest, RollbackRequest
+from trimtab.serving.messages import DeployRequest, EndRequest, EraseRequest, RollbackRequest
 from trimtab.serving.routes import Access, Call, Route
 from trimtab.serving.service import Service
 from trimtab.state.erasure import Erased
@@ -48,6 +50,17 @@ def rollback(service: Service, call: Call) -> ReleaseSummary:
         raise FieldError("to", str(error)) from None
 
 
+def experiment(service: Service, call: Call) -> Standing:
+    """Compare the arms of a running experiment, which is a layer of the live release."""
+    return live_experiments.standing(service.state, call.name)
+
+
+def end_experiment(service: Service, call: Call) -> ReleaseSummary:
+    """End an experiment, and perhaps give everyone the policy of one of its arms."""
+    number = live_experiments.end(service.state, call.name, call.body.keep)
+    return next(own for own in deploying.releases(service.state) if own.number == number)
+
+
 def erase(service: Service, call: Call) -> Erased:
     """Remove one user's requests, events and history.
 
@@ -65,6 +78,17 @@ ROUTES = (
     Route("POST", "/v1/releases", deploy, Access.ADMIN, ReleaseSummary, DeployRequest, threads=1),
     Route(
         "POST", "/v1/rollback", rollback, Access.ADMIN, ReleaseSummary, RollbackRequest, threads=1
+    ),
+    Route("GET", "/v1/experiments/{name}", experiment, Access.ADMIN, Standing, threads=1),
+    Route(
+        "POST",
+        "/v1/experiments/{name}/end",
+        end_experiment,
+        Access.ADMIN,
+        ReleaseSummary,
+        EndRequest,
+        threads=1,
+        refusals=(404,),
     ),
     Route("POST", "/v1/erase", erase, Access.ADMIN, Erased, EraseRequest, threads=1),
 )

@@ -87,6 +87,11 @@ class Call:
     etag: str = ""
     """Set by the handler."""
 
+    @property
+    def name(self) -> str:
+        """The `{name}` of the path."""
+        return (self.parameters or {})["name"]
+
     def header(self, name: str) -> str | None:
         """Only on an operator's route or a page."""
         return self.caller.headers.get(name.lower()) if self.caller else None

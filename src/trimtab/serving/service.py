@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trimtab.engine.engine import Engine
+from trimtab.engine.inspection.inspector import Inspector
 from trimtab.serving.access import Guard
 from trimtab.serving.board import Board, Note
 from trimtab.serving.messages import HealthReply
@@ -19,7 +20,7 @@ class Service:
     def __init__(
         self, engine: Engine, state: Path, board: Board, guard: Guard, openapi: dict[str, Any]
     ) -> None:
-        self.guard = guard
+        self.guard, self.inspector = guard, Inspector(engine)
         self.engine, self.state, self.board, self.openapi = engine, state, board, openapi
         self._lane = board.claim()
         self.meter = Meter(self._lane)

@@ -9,7 +9,7 @@ from granian.rsgi.impl import AsyncIORSGIApp
 
 from trimtab.engine.clock import ClockKind
 from trimtab.engine.engine import Engine
-from trimtab.serving import api, campaigns, operations, programme
+from trimtab.serving import api, campaigns, inspection, operations, programme
 from trimtab.serving.access import Guard
 from trimtab.serving.app import App
 from trimtab.serving.board import Board
@@ -18,7 +18,14 @@ from trimtab.serving.lifeline import end_with_parent
 from trimtab.serving.openapi import document
 from trimtab.serving.service import Service
 
-ROUTES = (*api.ROUTES, *campaigns.ROUTES, *programme.ROUTES, *operations.ROUTES, *PAGES)
+ROUTES = (
+    *api.ROUTES,
+    *campaigns.ROUTES,
+    *programme.ROUTES,
+    *operations.ROUTES,
+    *inspection.ROUTES,
+    *PAGES,
+)
 
 
 class _Target:

@@ -138,6 +138,27 @@ def recent_requests(folder: StateFolder, count: int) -> list[pl.DataFrame]:
     return lots
 
 
+def find_requests(
+    folder: StateFolder, test: pl.Expr, among: int, *, whole: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Those of about the last so many for which a test of their IDs holds, newest files first.
+
+    They have only their `OWN` columns, unless `whole`.
+    """
+    left = among
+
+    def read(file: _File) -> Iterator[pl.DataFrame]:
+        nonlocal left
+        lots = list(_pieces(file, ())) if left > 0 else []
+        left -= sum(map(len, lots))
+        found = [lot.filter(test) for lot in lots]
+        if whole and any(map(len, found)):
+            found = [lot.filter(test) for lot in _pieces(file, None)]
+        return (lot for lot in reversed(found) if len(lot))
+
+    return _walk(folder, read, newest=True)
+
+
 def recent_columns(folder: StateFolder, count: int = 500) -> set[str]:
     """Those of the last requests, and of the others in their files."""
     return {key.name for lot in recent_requests(folder, count) for key in keys(lot.columns)}

@@ -106,6 +106,11 @@ class SqliteStore(Store):
                 pieces.append(pl.read_json(array, schema=EVENT_SCHEMA))
         return pl.concat(pieces), last
 
+    def latest_events(self, count: int) -> pl.DataFrame:
+        earlier = "SELECT seq FROM events ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        found = self._database.query(earlier, count)
+        return self.events_after(found[0][0] if found else 0, count)[0]
+
     def event_counts(self) -> dict[str, int]:
         return dict(self._database.query("SELECT type, count FROM event_counts ORDER BY type"))
 

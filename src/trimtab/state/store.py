@@ -24,6 +24,7 @@ EVENT_SCHEMA = pl.Schema(
         "position": pl.Int64(),
         "value": pl.Float64(),
         "campaigns": pl.List(pl.String),
+        "category": pl.String(),
     }
 )
 
@@ -71,6 +72,10 @@ class Store(ABC):
     @abstractmethod
     def events_after(self, place: int, limit: int, until: int = 2**62) -> tuple[pl.DataFrame, int]:
         """The next events, and the place of the last. Places rise from 1, and outlast erasure."""
+
+    @abstractmethod
+    def latest_events(self, count: int) -> pl.DataFrame:
+        """At most so many, in the order they were stored."""
 
     @abstractmethod
     def event_counts(self) -> dict[str, int]:

@@ -108,8 +108,8 @@ class Desk:
         last = stored.checkpoint(self._store)
         return _status(stored.named(self._store, name), last, self._now(), problem)
 
-    def all(self) -> list[Status]:
-        is_current = not self._store.campaigns.bookings() or self._catch_up(READING_SECONDS)
+    def all(self, patience: float = READING_SECONDS) -> list[Status]:
+        is_current = not self._store.campaigns.bookings() or self._catch_up(patience)
         return self.as_last_counted(None if is_current else _LATE)
 
     def as_last_counted(self, problem: str | None = None) -> list[Status]:

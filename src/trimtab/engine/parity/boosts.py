@@ -41,6 +41,19 @@ def logged_boosts(store: Store, policy: Policy, batch: Batch, rows: pl.DataFrame
     return Boosts(*parts)
 
 
+def boosts_by_campaign(
+    store: Store, policy: Policy, batch: Batch, rows: pl.DataFrame
+) -> dict[str, Boosts]:
+    """Their parts in the boosts of a single request."""
+    rows = with_empty(rows[batch.columns.source_rows], [names.LEVERS, names.LEVER_SCALE])
+    if (label := rows[names.LEVERS][0]) is None:
+        return {}
+    campaigns, levers, suspended = _in_force(store, label, rows[names.LEVER_SCALE][0] or 1.0)
+    batch = with_suspended(batch, suspended)
+    found = {n: _boosts(policy, batch, rows, {n: own}, levers) for n, own in campaigns.items()}
+    return {name: boosts for name, boosts in found.items() if boosts}
+
+
 def _in_force(
     store: Store, label: str, scale: float
 ) -> tuple[dict[str, Campaign], dict[str, Lever], frozenset[str]]:

@@ -31,10 +31,10 @@ def check_pages(part: Part, store: Store, result: ParityResult) -> None:
         return
     part = replace(part, rows=rows)
     served, scores = (numbers_of(rows, name) for name in (names.POSITION, names.SERVED_SCORE))
-    shown, ordered = ~np.isnan(served), ~_drawn(rows)
+    shown, ordered = ~np.isnan(served), ~were_drawn(rows)
     positions, again = np.full((2, len(rows)), np.nan)
     try:
-        batch = _batch(part)
+        batch = batch_of(part)
         source = batch.columns.source_rows
         pages = part.policy.rank(batch, logged_boosts(store, part.policy, batch, rows)).pages
         positions[source[pages.rows]] = pages.positions
@@ -74,7 +74,7 @@ def _cells(columns: Columns, name: str) -> np.ndarray:
     return columns.numbers[name] if name in columns.numbers else columns.text(name).strings()
 
 
-def _batch(part: Part) -> Batch:
+def batch_of(part: Part) -> Batch:
     """Embeddings from the items table are not logged."""
     wanted, rows, items = part.policy.fields, part.rows, part.tables.get(names.ITEM)
     joined = [n for n in wanted.vectors if items and (n not in rows or not rows[n].count())]
@@ -86,7 +86,7 @@ def _batch(part: Part) -> Batch:
     return Batch.group(columns, None)
 
 
-def _drawn(rows: pl.DataFrame) -> np.ndarray:
+def were_drawn(rows: pl.DataFrame) -> np.ndarray:
     signs = {names.SHUFFLED: pl.col(names.SHUFFLED) == 1}
     signs[names.PROPENSITY] = (pl.col(names.PROPENSITY) < 1).any().over(names.REQUEST)
     found = [sign for name, sign in signs.items() if name in rows]

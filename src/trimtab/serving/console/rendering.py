@@ -40,10 +40,10 @@ _ASSETS = {
 }
 
 
-def html(template: str, status: int, values: dict[str, object], headers: Headers) -> Response:
+def html(template: str, status: int, values: dict[str, object]) -> Response:
     """Beside the reports' filters there are `when`, for epoch seconds, and `sentence`."""
     page = _environment().get_template(template).render(values)
-    return Response(status, [("content-type", HTML), *PRIVATE, *headers], page.encode())
+    return Response(status, [("content-type", HTML), *PRIVATE], page.encode())
 
 
 def redirect(path: str, *headers: tuple[str, str]) -> Response:

@@ -1,7 +1,7 @@
 """Every page of the console."""
 
 from trimtab.errors import NotFound
-from trimtab.serving.console import login, trail
+from trimtab.serving.console import booking, campaigns, login, overview, policies, trail, why
 from trimtab.serving.console.rendering import asset, redirect
 from trimtab.serving.console.visits import HOME, Visit, page
 from trimtab.serving.routes import Response
@@ -16,8 +16,12 @@ def _missing(visit: Visit) -> Response:
 
 
 PAGES = (
-    page(HOME, trail.show),
     *login.PAGES,
+    *overview.PAGES,
+    *campaigns.PAGES,
+    *booking.PAGES,
+    *policies.PAGES,
+    *why.PAGES,
     *trail.PAGES,
     page("/console/static/{file}", _static, public=True),
     page("/console/", lambda _: redirect(HOME), public=True),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from hmac import compare_digest
 from urllib.parse import quote, urlencode, urlsplit
@@ -22,6 +23,7 @@ from trimtab.serving.service import Service
 HOME, LOGIN = "/console", "/console/login"
 REFRESH_HEADER = "trimtab-refresh"
 """Sent when a page fetches its own figures again."""
+_SHELL: dict[str, object] = {"session": None, "form": Form(), "flash": None, "paused": False}
 
 
 class Visit:
@@ -38,13 +40,15 @@ class Visit:
         """Where to come back to after a form that is on every page."""
 
     def render(self, template: str, status: int | None = None, **values: object) -> Response:
-        """The template also gets `visit`, `session` and `form`."""
-        flash = None
-        if self.session and not self.call.header(REFRESH_HEADER):
+        """The template also gets `visit`, `session`, `form` and `paused`."""
+        common: dict[str, object] = {"visit": self, "session": self.session, "form": self.form}
+        if self.session:
             with suppress(Unavailable):
-                flash = self.sessions.collect(self.session)
-        common = {"visit": self, "session": self.session, "form": self.form, "flash": flash}
-        return html(template, status or (422 if self.form.errors else 200), common | values, [])
+                common["paused"] = self.engine.overrides.paused
+                if not self.call.header(REFRESH_HEADER):
+                    common["flash"] = self.sessions.collect(self.session)
+        status = status or (422 if self.form.errors else 200)
+        return html(template, status, _SHELL | common | values)
 
     def done(self, path: str, message: str, tone: str = "good") -> Response:
         """Go on to a page of the console, which shows the message and offers to undo the change."""
@@ -139,8 +143,10 @@ def _take_form(visit: Visit, public: bool, only_reads: bool) -> None:
 
 
 def _error_page(visit: Visit | None, refusal: Refusal) -> Response:
-    problem = str(refusal).removeprefix(f"{refusal.field}: ")
-    session = visit.session if visit else None
-    values = {"visit": visit, "session": session, "flash": None, "form": Form()}
-    told = {"status": refusal.status, "problem": problem}
-    return html("error.html", refusal.status, values | told, refusal.headers)
+    told = {"code": refusal.status, "problem": str(refusal).removeprefix(f"{refusal.field}: ")}
+    if visit is None:
+        page = html("error.html", refusal.status, _SHELL | told)
+    else:
+        visit.form = Form()
+        page = visit.render("error.html", refusal.status, **told)
+    return replace(page, headers=page.headers + refusal.headers)

@@ -11,6 +11,14 @@ for (const link of document.querySelectorAll("#errors [data-field]")) {
   link.addEventListener("click", () => setTimeout(() => field?.focus()));
 }
 
+// Offer the values that the chosen attribute is known to have.
+for (const select of document.querySelectorAll("[data-suggests]")) {
+  const field = document.getElementById(select.dataset.suggests);
+  const suggest = () => field.setAttribute("list", select.selectedOptions[0].dataset.list ?? "");
+  select.addEventListener("change", suggest);
+  suggest();
+}
+
 // A second click on a slow form must not send it twice.
 addEventListener("submit", (event) => {
   if (event.target.ariaBusy) event.preventDefault();
@@ -42,4 +50,4 @@ async function refresh() {
   }
   setTimeout(() => refresh().catch(() => document.body.classList.add("stale")), REFRESH_MS);
 }
-if (document.querySelector("main [data-live]")) setTimeout(refresh, REFRESH_MS);
+if (document.querySelector("main [data-live]:not(#paused)")) setTimeout(refresh, REFRESH_MS);
