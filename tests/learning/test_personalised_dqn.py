@@ -106,7 +106,7 @@ def test_from_sequences_alone_it_boosts_to_those_who_like_new_products():
     experience = Experience(EXPOSURE, bid=0.9, likings=False)
     for hour in range(50):
         experience.add(visits(random, hour, np.where(likes, 2.2, 0.4)))
-    towers, learnt = learn(experience, Training(epochs=6))
+    towers, learnt = learn([experience], Training(epochs=6))
     assert learnt.thirds[0].high < 1 < learnt.thirds[-1].low
 
     targets = towers.targets(experience.behaviour, Likings.none())
@@ -125,4 +125,4 @@ def test_too_few_clicks_are_refused(hours):
     for hour in range(hours):
         experience.add(visits(np.random.default_rng(3), hour, np.ones(50)))
     with pytest.raises(InputError, match="not enough data"):
-        learn(experience, Training())
+        learn([experience], Training())

@@ -10,10 +10,12 @@ from trimtab.lazy import importer
 
 _HOMES: dict[str, str] = {
     "simulate": "simulating",
+    "train": "training",
 }
 
 if TYPE_CHECKING:
     from trimtab.jobs.programme.simulating import simulate as simulate
+    from trimtab.jobs.programme.training import train as train
 
 __getattr__ = importer(__name__, _HOMES)
 

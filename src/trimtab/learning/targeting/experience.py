@@ -12,6 +12,7 @@ from trimtab.arrays import Floats, Ints, Keys, Mask
 from trimtab.data.vectors import Matrix
 from trimtab.learning.targeting.towers import ILLEGAL, states_of
 from trimtab.learning.transitions import Transitions
+from trimtab.ranking.page import Page
 from trimtab.traffic.programme.plan import margins
 from trimtab.traffic.programme.potential_traits import Attributes
 from trimtab.traffic.programme.preference import Preference
@@ -21,7 +22,13 @@ from trimtab.traffic.programme.targeting.behaviour import ITEM_FEATURES, USER_FE
 MOST_TRANSITIONS = 300_000
 _OPTIONS = 3
 """The best new candidates of a request that its state holds."""
+_MOST_POSITIONS = 30
 _DAY = 86_400.0
+
+
+def exposure_of(page: Page) -> Floats:
+    """Of the positions that are learnt. Any later ones are served as the last of these."""
+    return page.exposure_at(np.arange(1, min(page.slots, _MOST_POSITIONS) + 1))
 
 
 class Lot(NamedTuple):
@@ -82,10 +89,11 @@ class Experience:
         self.preference.shown(shown[0], *shown[2:], expected)
         self.preference.clicked(users, times, is_new)
 
-    def transitions(self) -> tuple[Transitions, Keys] | None:
+    def transitions(self) -> tuple[Transitions, Keys]:
         """And the user of each."""
         if not self._steps:
-            return None
+            width = USER_FEATURES + _OPTIONS * (ITEM_FEATURES + 1 + len(self.exposure))
+            return Transitions.zeros(0, width, 1), np.zeros(0, np.uint64)
         firsts = np.cumsum([0, *(len(steps.users) for steps in self._steps[:-1])])
         steps = _Steps._make(map(np.concatenate, zip(*self._steps, strict=True)))
         requests = steps.requests + np.repeat(firsts, [len(s.actions) for s in self._steps])

@@ -1,5 +1,6 @@
 """Double Q-learning of the two towers, judged on users whom it has not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,12 +45,15 @@ class Learnt:
     thirds: list[Third]
 
 
-def learn(experience: Experience, training: Training) -> tuple[model.Towers, Learnt]:
-    everything, users = experience.transitions() or (Transitions.zeros(0, 0, 1), np.zeros(0, "u8"))
+def learn(sources: Sequence[Experience], training: Training) -> tuple[model.Towers, Learnt]:
+    """The sources share their positions' exposure."""
+    lots, owners = zip(*(source.transitions() for source in sources), strict=True)
+    everything = Transitions._make(map(np.concatenate, zip(*lots, strict=True)))
+    users = np.concatenate(owners)
     is_held = uniform(users, training.seed, Purpose.HOLDOUT) < _HELD_OUT
     known, held = (everything.take(np.flatnonzero(part)) for part in (~is_held, is_held))
     with repeatable(training.seed):
-        network = TwoTowerQ(experience.exposure)
+        network = TwoTowerQ(sources[0].exposure)
     learner = QLearner(network, discount=_DISCOUNT, copy_every=2**62, device=training.device)
     clicks = [int(_outcomes(learner, part)[2].sum()) if part.size else 0 for part in (known, held)]
     if sum(clicks) < FEWEST_CLICKS or not all(clicks):
@@ -109,7 +113,7 @@ def _thirds(factors: Floats, predicted: Floats, clicked: Floats) -> list[Third]:
     for rows in filter(len, np.split(order, cuts)):
         clicks = int(clicked[rows].sum())
         due = predicted[rows].sum() * clicked.sum() / predicted.sum()
-        bounds = (np.sqrt(clicks + np.array([0, 1])) + [-0.98, 0.98]).clip(0) ** 2 / due
+        bounds = (np.sqrt(clicks + np.array([0, 1])) + np.array([-0.98, 0.98])).clip(0) ** 2 / due
         found.append(
             Third(float(factors[rows].mean()), clicks, float(clicks / due), *bounds.tolist())
         )
