@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.export import Dim
 
-_EXPORTER = logging.getLogger("torch.onnx")
+_LOGGERS = logging.getLogger("torch.onnx"), logging.getLogger("onnxscript")
 
 
 def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray, free_axes: int = 1) -> bytes:
@@ -19,8 +19,9 @@ def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray, free_axes:
     `free_axes`.
     """
     free = dict.fromkeys(range(free_axes), Dim.DYNAMIC)
-    level = _EXPORTER.level
-    _EXPORTER.setLevel(logging.ERROR)  # it remarks on each optional package that is absent
+    levels = {logger: logger.level for logger in _LOGGERS}
+    for logger in _LOGGERS:
+        logger.setLevel(logging.ERROR)  # they remark on absent packages and unfolded constants
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             program = torch.onnx.export(
@@ -32,7 +33,8 @@ def to_onnx(network: nn.Module, *examples: torch.Tensor | np.ndarray, free_axes:
                 verbose=False,
             )
     finally:
-        _EXPORTER.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
     assert program is not None
     model = program.model_proto
     for node in model.graph.node:
