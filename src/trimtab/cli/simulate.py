@@ -30,6 +30,14 @@ def simulate(
         Literal["feed", "search", "related"], typer.Option(help="What the policies rank.")
     ] = "feed",
     ab: Annotated[bool, typer.Option("--ab", help="Split the users between the policies.")] = False,
+    draw: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=LOW:HIGH",
+            help="A weight that each request draws, for a policy's term NAME or as the column "
+            "weight_NAME. Repeatable.",
+        ),
+    ] = None,
     days: Annotated[int | None, typer.Option(help="Days to measure.")] = None,
     pre_days: Annotated[int | None, typer.Option(help="Days of today's policy before.")] = None,
     users: Annotated[int | None, typer.Option(help="How many users there are.")] = None,
@@ -55,6 +63,7 @@ def simulate(
             policies=_named(policy or []),
             scene=scene,
             ab=ab,
+            draw=dict(map(_range, draw or [])),
             days=days,
             pre_days=pre_days,
             users=users,
@@ -68,6 +77,15 @@ def simulate(
         print_json(result.to_dict())
     else:
         typer.echo(simulation_summary(result))
+
+
+def _range(option: str) -> tuple[str, tuple[float, float]]:
+    name, _, bounds = option.partition("=")
+    try:
+        low, high = map(float, bounds.split(":"))
+    except ValueError:
+        raise InputError(f"--draw {option}: write it like --draw novelty=0:4") from None
+    return name.strip(), (low, high)
 
 
 def _named(options: list[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Policy
 from trimtab.ranking.storage import load_policy
 from trimtab.simulation.comparison import Sample, figures, side_by_side, tallied
+from trimtab.simulation.drawn_weights import Ranges, explores, exploring
 from trimtab.simulation.likeness import Profile, Profiler, made_like, profile_of_log
 from trimtab.simulation.market import TODAY, Arm, Market, Period
 from trimtab.simulation.offer import START
@@ -35,6 +36,7 @@ def simulate(
     policies: Mapping[str, PolicySource] | None = None,
     scene: str = "feed",
     ab: bool = False,
+    draw: Ranges | None = None,
     days: int | None = None,
     pre_days: int | None = None,
     users: int | None = None,
@@ -48,7 +50,8 @@ def simulate(
 
     Each of `policies`, a saved policy or a formula, ranks `scene` beside today's: for all users in
     a copy of the marketplace, or with `ab` for an equal share of the users in one. `like` is a log
-    to resemble, with its `events`, `items` and `columns`.
+    to resemble, with its `events`, `items` and `columns`. `draw` gives the range of each weight
+    that requests draw anew, for a policy's term of that name or as the column `weight_NAME`.
     """
     world = load_scenario(scenario)
     target: Profile = {}
@@ -65,6 +68,7 @@ def simulate(
         )
     spans = {name: n for name, n in (("days", days), ("pre_days", pre_days)) if n is not None}
     world = load_scenario(world, spans, {} if users is None else {"users": {"count": users}})
+    world = load_scenario(world, {"logging": {"weights": dict(draw or {})}})
     rivals = _arms(policies or {}, scene, world)
     if ab and not rivals:
         raise InputError("an A/B test needs a policy to set against today's: add --policy")
@@ -74,6 +78,12 @@ def simulate(
         market.check(arm)
     if ab and len(set(market.arms_of_users([*TODAY, *rivals]))) <= len(rivals):
         raise InputError(f"{world.users.count} users leave an arm empty: raise --users")
+    logged = [*market.today.values(), *(arm.policies[scene] for arm in rivals if ab)]
+    if draw and not any(explores(policy, draw) for policy in logged):
+        raise InputError(
+            "draw: no logged policy uses these weights. Add --ab and a --policy that has a term "
+            "of that name, or reads the column weight_NAME."
+        )
     profiler = Profiler(world)
     with ExitStack() as stack:
         watchers: list[Callable[[Period], None]] = [profiler.add]
@@ -129,7 +139,8 @@ def _arms(policies: Mapping[str, PolicySource], scene: str, world: Scenario) -> 
     arms = []
     for name, source in policies.items():
         with located(f"policy {name}"):
-            arms.append(Arm(name, {scene: _policy(source, Page(settings.slots))}))
+            policy = exploring(_policy(source, Page(settings.slots)), world.logging.weights)
+            arms.append(Arm(name, {scene: policy}))
     return arms
 
 

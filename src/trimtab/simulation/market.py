@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Protocol
 
@@ -18,6 +18,7 @@ from trimtab.ranking.page import Page, Pages
 from trimtab.ranking.policy import Policy
 from trimtab.simulation import draws
 from trimtab.simulation.catalogue import Inventory
+from trimtab.simulation.drawn_weights import as_logged, draw_weights, explores
 from trimtab.simulation.draws import Records, mix, stream, unit
 from trimtab.simulation.offer import Ids, Offer, World
 from trimtab.simulation.population import Population
@@ -90,9 +91,10 @@ class Market:
 
     def check(self, arm: Arm) -> None:
         """Refuse a policy that reads a column which the marketplace lacks, before any long run."""
+        offer = self._with_weights(Offer.empty(self.world))
         for policy in arm.policies.values():
             with located(f"policy {arm.name}"):
-                Offer.empty(self.world).batch(policy.formulas, policy.page.vectors)
+                offer.batch(policy.formulas, policy.page.vectors)
 
     @property
     def now(self) -> float:
@@ -132,7 +134,10 @@ class Market:
             as_record(scenario.predictions),
         )
         offer = Offer(self.world, requests, offsets, items, predicted, is_new_category, activity)
+        offer = self._with_weights(offer)
         pages, shuffled, propensities = self._explore(offer, self._rank(offer, arms, booster))
+        if offer.drawn:
+            offer = self._with_logged_weights(offer, arms, shuffled)
         catalogue = as_record(scenario.catalogue)
         clicks = respond(
             requests, pages, items, truth, *state, inventory.items, behaviour, catalogue
@@ -145,6 +150,18 @@ class Market:
             searches = follow_up_searches(requests[causes["request"]], clicked, categories, end)
             self._waiting.append(searches)
         return Period(end, offer, truth, pages, shuffled, propensities, clicks)
+
+    def _with_weights(self, offer: Offer) -> Offer:
+        ranges = self.scenario.logging.weights
+        return replace(offer, drawn=draw_weights(ranges, offer.requests["key"], self.seed))
+
+    def _with_logged_weights(self, offer: Offer, arms: Sequence[Arm], shuffled: Mask) -> Offer:
+        ranges, requests = self.scenario.logging.weights, offer.requests
+        reads = np.array(
+            [[explores(a.policies.get(s, self.today[s]), ranges) for a in arms] for s in SCENES]
+        )
+        used = reads[requests["scene"], requests["arm"]] & ~shuffled
+        return replace(offer, drawn=as_logged(ranges, offer.drawn, used))
 
     def _requests_before(self, end: float, arms: Sequence[Arm]) -> Records:
         """Numbered in order of time, and then gathered by scene and arm."""

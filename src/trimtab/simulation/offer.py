@@ -1,7 +1,7 @@
 """One period's requests with their candidates, as the site's own systems see them."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -62,6 +62,8 @@ class Offer:
     predicted: Rates
     is_new_category: Mask
     category_activity: np.ndarray
+    drawn: Mapping[str, Floats] = field(default_factory=dict)
+    """Per request, the weights of an exploration."""
 
     @classmethod
     def empty(cls, world: World) -> "Offer":
@@ -85,6 +87,7 @@ class Offer:
             names.SCENE: Text(requests["scene"], SCENE_NAMES),
             "query": Text(query + 1, np.append("", inventory.query_names).astype(object)),
             "anchor_price": np.where(requests["anchor"] < 0, np.nan, anchor_price),
+            **self.drawn,
         }
 
     def of_row(self) -> dict[str, Callable[[], np.ndarray]]:

@@ -1,6 +1,5 @@
 """Named scenarios, and scenarios in TOML: each lists only what differs from the defaults."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 
 from trimtab.data.config import ConfigSource, config_name, convert, read_config
+from trimtab.data.toml_text import toml_value
 from trimtab.errors import InputError, located, suggestion
 from trimtab.simulation.settings import Scenario
 
@@ -67,7 +67,7 @@ def to_toml(scenario: Scenario) -> str:
         if isinstance(value, dict):
             lines += ["", f"[{name}]"]
         entries = value if isinstance(value, dict) else {name: value}
-        lines += [f"{key} = {json.dumps(v, ensure_ascii=False)}" for key, v in entries.items()]
+        lines += [f"{key} = {toml_value(v)}" for key, v in entries.items()]
     return "\n".join(lines) + "\n"
 
 

@@ -124,6 +124,12 @@ class Predictions(Section, frozen=True):
 class Logging(Section, frozen=True):
     shuffled: Share = 0.0
     matured: bool = True
+    weights: dict[str, tuple[float, float]] = {}
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in self.weights.items():
+            if name == "density" or not -1e100 < low < high < 1e100:
+                raise ValueError(f"weights.{name}: give a weight's name and [lowest, highest]")
 
 
 class Scenario(Section, frozen=True):
