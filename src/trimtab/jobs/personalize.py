@@ -1,0 +1,64 @@
+"""`trimtab personalize`: from an exploration log and goals to weights for each request."""
+
+import os
+from pathlib import Path
+
+from trimtab import progress
+from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.config import ConfigSource, read_config
+from trimtab.data.spec import resolved
+from trimtab.data.table import Aliases, TableSource
+from trimtab.errors import InputError, located
+from trimtab.jobs.live_scenes import served_in
+from trimtab.jobs.tune import results_folder
+from trimtab.learning.personal import personalizer
+from trimtab.learning.personal.plan import Rankers
+from trimtab.learning.personal.result import PersonalizeResult
+from trimtab.learning.training import Training
+from trimtab.ranking.storage import load_policy, policy_files
+from trimtab.reports.personalization import personalization_report
+from trimtab.tuning.goals import Goals
+from trimtab.tuning.goals_file import GoalsFile
+
+
+def personalize(
+    goals: ConfigSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    candidates: TableSource = None,
+    events: TableSource = None,
+    items: TableSource = None,
+    users: TableSource = None,
+    columns: Aliases | None = None,
+    epochs: int = 30,
+    device: str = "cpu",
+    seed: int = 0,
+) -> PersonalizeResult:
+    """Learn for a goals file, or a dictionary of the same shape. Tables given here replace its own.
+
+    `out` gets `policy/`, `report.html` and `result.json`, and `checkpoints/`, from which a run that
+    was cut short goes on. Without a gain on held-out users, the policy has fixed weights.
+    """
+    if out is not None and Path(out).is_file():
+        raise InputError(f"{out}: this is a file; the run needs a folder")
+    training = Training(device, seed, epochs, checkpoints=Path(out, "checkpoints") if out else None)
+    tables = {"candidates": candidates, "events": events, "items": items, "users": users}
+    parsed = Goals.read(goals, seed, served_in, columns=columns, **tables)
+    result = personalizer.personalize(parsed, _rankers(goals, parsed), training)
+    if out is not None:
+        with progress.step("Writing the report"):
+            files = {
+                "result.json": to_json(result.to_dict()),
+                "report.html": personalization_report(result).encode(),
+            }
+            files |= policy_files(result.policy, "policy") if result.policy else {}
+            write_files(results_folder(Path(out), result), files)
+    return result
+
+
+def _rankers(source: ConfigSource, goals: Goals) -> Rankers:
+    """The policy that the file names, or else those of the server whose log this is."""
+    if (path := goals.file.personalize.policy) is None:
+        return [(scene.requests, scene.policy) for scene in served_in(goals.data)]
+    with located(f"{goals.name}: personalize.policy"):
+        return [(None, load_policy(resolved(path, read_config(source, GoalsFile)[1])))]

@@ -1,0 +1,46 @@
+"""The report of `personalize`, and its summary. See `templates/personalization/`."""
+
+from collections.abc import Mapping
+
+from markupsafe import Markup
+
+from trimtab.learning.personal.result import FrontierPoint, Kind, PersonalizeResult
+from trimtab.reports.charts import Axis, Dots, Line, Tone, plot
+from trimtab.reports.formatting import paragraph
+from trimtab.reports.tuning import tuning_report
+from trimtab.reports.tuning_summary import tuning_summary
+
+_TONES: Mapping[Kind, Tone] = {"fixed": "muted", "segment rules": "warn", "personalised": "accent"}
+_MOST_SUMMARISED = 3
+
+
+def personalization_report(result: PersonalizeResult) -> str:
+    return tuning_report(result, "personalization/report.html", comparison_plot=_comparison_plot)
+
+
+def personalization_summary(result: PersonalizeResult) -> str:
+    slicings = result.slicings[:_MOST_SUMMARISED] if result.personalised else []
+    lines = ["\nWeights by segment", *(paragraph(slicing.words, "- ") for slicing in slicings)]
+    return "\n".join([tuning_summary(result), *(lines if slicings else [])])
+
+
+def _comparison_plot(result: PersonalizeResult) -> Markup:
+    goal, guarded = str(result.goal), str(result.frontier_metric)
+
+    def place(point: FrontierPoint) -> tuple[float, float]:
+        return point.changes[guarded].change, point.changes[goal].change
+
+    layers: list[Line | Dots] = [Dots("Today", [(0, 0)], "muted", hollow=True)]
+    for kind, tone in _TONES.items():
+        points = [point for point in result.frontier if point.kind == kind]
+        chosen = [point for point in points if point.chosen]
+        whiskers = [(place(point)[0], *point.changes[goal].interval) for point in chosen]
+        layers.append(Line(kind.capitalize(), sorted(map(place, points)), tone))
+        layers.append(Dots("", list(map(place, chosen)), tone, whiskers, large=True))
+    return plot(
+        layers,
+        x=Axis(f"Change in {guarded}", "change"),
+        y=Axis(f"Change in {goal}", "change"),
+        description=f"{goal} against {guarded}, for fixed, segment-rule and personalised weights",
+        width=560,
+    )
