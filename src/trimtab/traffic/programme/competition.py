@@ -5,11 +5,11 @@ import polars as pl
 
 from trimtab.arrays import Floats, Ints, Mask
 from trimtab.traffic.books.index import filled, paired
-from trimtab.traffic.programme.guarantees import Claims
+from trimtab.traffic.programme.guarantees import Claims, Traffic
 from trimtab.traffic.programme.plan import BID, VALUE
 from trimtab.traffic.programme.probing import probes
 from trimtab.traffic.programme.roster import Flag, Roster, Stage
-from trimtab.traffic.programme.settings import Settings
+from trimtab.traffic.programme.settings import DAY, Settings
 from trimtab.traffic.programme.tiers import points
 
 _FIRST = 1e3
@@ -23,33 +23,43 @@ def winners(index: Floats, costs: Floats, allowance: float) -> Mask:
     return won
 
 
+def _delay(roster: Roster, settings: Settings, traffic: Traffic) -> Floats:
+    """Taken off the index, so that traffic finishes the tests that it can finish soon. An item that
+    has had all its impressions and has not graduated gains little from more."""
+    lacking = settings.graduation.impressions - roster["impressions"]
+    daily = traffic.outlook.requests(traffic.now, traffic.now + DAY) / traffic.recent
+    days = lacking / np.maximum(roster["covered"] * daily, 1e-9)
+    return np.where(lacking > 0, np.minimum(days / settings.days, 2), 1)
+
+
 def compete(
     roster: Roster,
     settings: Settings,
     claims: Claims,
-    openings: Floats,
+    traffic: Traffic,
     allowance: float,
     random: np.random.Generator,
 ) -> tuple[Floats, Floats, float]:
     """Every item's bid and spread, and the extra impressions that these and the guarantees are
     expected to bring. Amounts are per request. What either side leaves goes to the other."""
-    costs = openings.copy()
+    costs = roster["openings"] / traffic.recent
     costs[claims.rows] -= claims.rates
     left = allowance - claims.rates.sum()
     testing, nurtured = (np.flatnonzero(roster.at(s)) for s in (Stage.TESTING, Stage.NURTURING))
-    first = _FIRST * roster.has(Flag.PRIORITISED)
+    is_first = roster.has(Flag.PRIORITISED)
+    favour = _FIRST * is_first - _delay(roster, settings, traffic)
     bids, spreads = np.zeros((2, roster.size))
 
     probe, share = probes(roster, testing, settings, random), settings.probing.share
     share *= settings.probing.method != "off"
-    urgent = costs[testing] @ (first[testing] > 0)
+    urgent = costs[testing] @ is_first[testing]
     for_probes = max(share * left, left - costs[nurtured].sum(), min(urgent, left))
-    won = winners(probe.index + first[testing], costs[testing], for_probes)
+    won = winners(probe.index + favour[testing], costs[testing], for_probes)
     bids[testing], spreads[testing] = won * probe.bids, probe.spreads
     left -= costs[testing] @ won
 
     index = np.log(points(roster["merit"], roster["investment"], settings.tiers)[nurtured])
-    won = winners(index + first[nurtured], costs[nurtured], left)
+    won = winners(index + favour[nurtured], costs[nurtured], left)
     bids[nurtured] = won * settings.boosts.push
     return bids * roster["weight"], spreads, float(allowance - left + costs[nurtured] @ won)
 

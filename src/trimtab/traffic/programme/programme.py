@@ -14,6 +14,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from trimtab.arrays import Floats, Ints
+from trimtab.data import names
 from trimtab.data.batch import Batch
 from trimtab.ranking.page import Pages
 from trimtab.ranking.policy import Policy
@@ -75,6 +76,8 @@ class Programme(Memory):
 
         # Pages may have been ranked by an earlier plan.
         boosted = listed & covered & (roster["bid_at"][rows] >= self.clock.now - _HOUR)
+        if names.PROGRAMME in shown.batch.columns:  # a campaign or a shuffle also moves items
+            boosted &= shown.batch.columns.number(names.PROGRAMME) > 0
         extra, cost = shown.extra(boosted), shown.cost(boosted, shown.sales)
         counts.add(roster, shown, rows, boosted=extra, cost=cost)
         self.spending.charge(shown, extra, cost)
@@ -159,9 +162,8 @@ class Programme(Memory):
             self.guarantees.grant(roster, settings, self.queries, traffic, allowance)
             self.queries.fade(roster.active | (roster["promised"] > 0))
         owed = claims(roster, settings, traffic, is_funded=allowance > 0)
-        openings = roster["openings"] / traffic.recent
         roster["bid"], spreads, spending.rate = competition.compete(
-            roster, settings, owed, openings, allowance / spending.fulfilment, self.outlook.requests(traffic.now, traffic.now + 86400) / traffic.recent, random
+            roster, settings, owed, traffic, allowance / spending.fulfilment, random
         )
         bids, rows = competition.packed_bids(roster, roster["bid"], spreads, owed)
         roster["bid_at"][rows] = traffic.now

@@ -50,7 +50,7 @@ class Admission(Section, frozen=True):
 
 class Probing(Section, frozen=True):
     method: Literal["thompson", "cem", "cem_no_prior", "off"] = "thompson"
-    share: _Share = 0.3
+    share: _Share = 0.2
     """Of what guarantees leave."""
     impressions: _Amount = 50
     """An item's test, after which it can earn a tier."""
@@ -63,8 +63,8 @@ class Tier(Section, frozen=True):
 
 
 class Tiers(Section, frozen=True):
-    b: Tier = Tier(1.3, 100)
-    a: Tier = Tier(2.0, 200)
+    b: Tier = Tier(1.6, 100)
+    a: Tier = Tier(2.4, 200)
     hysteresis: _Share = 0.2
     investment: _Factor = 0.2
     """Points are merit × (1 + this × the seller's investment)."""
@@ -76,7 +76,7 @@ class Tiers(Section, frozen=True):
 
 class Guarantees(Section, frozen=True):
     days: _Days = 3
-    share: Annotated[float, Meta(ge=0, le=0.9)] = 0.4
+    share: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
     """The most that they may take of the budget."""
     places: Annotated[int, Meta(ge=0, le=10_000)] = 500
     """How many run at once."""
