@@ -37,7 +37,9 @@ from trimtab.serving.messages import (
 )
 
 if TYPE_CHECKING:
+    from trimtab.data.config import ConfigSource
     from trimtab.engine.campaigns.messages import BoostsReply, Confirmation, Deleted, Status
+    from trimtab.engine.programme.standings import FunnelPage, ItemStatus, ProgrammeStatus
     from trimtab.jobs.deploy import ReleaseSummary
     from trimtab.jobs.live_experiments import Standing
     from trimtab.ranking.policy import Policy
@@ -171,6 +173,35 @@ class Client:
         from trimtab.engine.campaigns.messages import Deleted
 
         return self._operate(_campaign(name), None, Deleted, "DELETE", if_version)
+
+    def start_programme(self, programme: "ConfigSource") -> "ProgrammeStatus":
+        """Or change it. `programme` is a TOML file on this machine, or a dictionary."""
+        from trimtab.engine.programme.standings import ProgrammeStatus
+        from trimtab.traffic.programme.settings import read_settings
+
+        return self._operate("/v1/programme", read_settings(programme), ProgrammeStatus, "PUT")
+
+    def programme(self) -> "ProgrammeStatus":
+        from trimtab.engine.programme.standings import ProgrammeStatus
+
+        return self._operate("/v1/programme", None, ProgrammeStatus)
+
+    def stop_programme(self) -> "ProgrammeStatus":
+        from trimtab.engine.programme.standings import ProgrammeStatus
+
+        return self._operate("/v1/programme", None, ProgrammeStatus, "DELETE")
+
+    def funnel(self, **options: str | int) -> "FunnelPage":
+        """The options are `stage`, `tier`, `search`, `sort`, `page` and `limit`."""
+        from trimtab.engine.programme.standings import FunnelPage
+
+        return self._operate(f"/v1/programme/items?{parse.urlencode(options)}", None, FunnelPage)
+
+    def programme_item(self, item_id: str | int) -> "ItemStatus":
+        from trimtab.engine.programme.standings import ItemStatus
+
+        query = parse.urlencode({"item_id": item_id})
+        return self._operate(f"/v1/programme/item?{query}", None, ItemStatus)
 
     def direct(self, action: str, items: str | int | Iterable[str | int]) -> Directed:
         """Enrol, remove, suspend or prioritise one item or many, or reverse that."""

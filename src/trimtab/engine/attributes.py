@@ -25,7 +25,7 @@ class Attributes:
         self, source: TableSource, key: str, aliases: Aliases, wanted: Fields, extra: Fields
     ) -> None:
         """A column of `extra` that is not numbers is read as text, and left out if it must be."""
-        self._source, self._stamp = source, _stamp(source)
+        self._source, self._stamp = source, stamp(source)
         self._seen, self._looked, self._is_stale = self._stamp, time.monotonic(), False
         table = Table(source, f"{key.removesuffix('_id')}s", aliases)
         ids = table.read(Fields(texts={key: None})).text(key).labels
@@ -51,7 +51,7 @@ class Attributes:
         """Whether its files have changed, and then stood still, so that none is half written."""
         now = time.monotonic()
         if now > self._looked + _LOOK_SECONDS:
-            seen, self._seen = self._seen, _stamp(self._source)
+            seen, self._seen = self._seen, stamp(self._source)
             self._looked, self._is_stale = now, self._stamp != seen == self._seen
         return self._is_stale
 
@@ -72,10 +72,10 @@ def _column(rows: Columns, table: Table, key: str, name: str, is_number: bool) -
     return join_attributes(rows, table, key, Fields(texts={name: None})).text(name).strings()
 
 
-def _stamp(source: TableSource) -> object:
+def stamp(source: TableSource) -> object:
     """What changes when a table's files do."""
     if isinstance(source, list):
-        return [_stamp(part) for part in source]
+        return [stamp(part) for part in source]
     if not isinstance(source, str):
         return None
     try:

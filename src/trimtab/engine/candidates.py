@@ -22,6 +22,7 @@ LOGGED = frozenset(
     {names.REQUEST, names.USER, names.TIMESTAMP, names.SCENE, names.POSITION, names.PROPENSITY}
     | {names.POLICY, names.RELEASE, names.SHUFFLED, names.SERVED_SCORE, names.FILLED}
     | {names.LEVERS, names.LEVER_SCALE, names.STANDS_FOR}
+    | {names.PROGRAMME, names.PROGRAMME_ADDED}
 )
 """The log's own columns. What a request sends under these names becomes `sent_NAME`."""
 

@@ -37,6 +37,7 @@ from trimtab.state.folder import StateFolder, open_store
 
 if TYPE_CHECKING:
     from trimtab.engine.campaigns.desk import Desk
+    from trimtab.engine.programme.office import Office
     from trimtab.engine.programme.overrides import Overrides
     from trimtab.state.audit import Change
 
@@ -125,7 +126,7 @@ class Engine:
         reply, decision = scene.serve(request, *asked, levers, levers.scale(now) if levers else 0)
         if self._log and decision:
             self._log.append(decision)
-            if self._is_replay and self._board.booked:  # the next step may be on another worker
+            if self._is_replay and self._board.is_steering:  # the next step may be elsewhere
                 self._log.flush()
         if request.timestamp is not None:
             self._clock.advance(asked[2])
@@ -140,6 +141,11 @@ class Engine:
     def overrides(self) -> "Overrides":
         """To `direct` items by hand, `upload` directives, `pause` and `resume`."""
         return self._running.overrides
+
+    @property
+    def programme(self) -> "Office":
+        """To `start`, `get` and `stop` the new-products programme, and read its `funnel`."""
+        return self._running.office
 
     def boosts(self, scene: str | None = None) -> BoostsReply:
         """For a ranker that is not ours."""
@@ -175,7 +181,7 @@ class Engine:
         lineup, booked = self._lineup, self._board.booked
         events = checked_events(messages, lineup.event_types, self._clock)
         events = outside.with_campaigns(events, messages, booked, lineup.attributes)
-        if booked and self._log:  # so that no crash keeps an event and loses its page
+        if self._board.is_steering and self._log:  # no crash may keep an event and lose its page
             self._log.flush()
         try:
             accepted = len(self.store.add_events(events))
@@ -214,6 +220,8 @@ class Engine:
         with suppress(Unavailable):
             if problem := self._board.problem(self._clock.now()):
                 problems["campaigns"] = problem
+            if problem := self._board.programme.problem:
+                problems["programme"] = problem
         return Health(self._lineup.number, problems, log.dropped if log else 0)
 
     @property
@@ -253,11 +261,11 @@ class Engine:
         `check` comes first, since a request that is refused must not move the clock.
         """
         self._follow_campaigns()
-        now = max(self._clock.latest(), stamp) if self._board.booked else 0.0
+        now = max(self._clock.latest(), stamp) if self._board.is_steering else 0.0
         if now and self._running.is_step_due(now):
             check()
             self._clock.advance(now)
-            self._running.wait_for_step()
+            self._running.wait_for_step(now)
         return now
 
     def _follow_campaigns(self) -> None:

@@ -66,7 +66,7 @@ class Loader:
             for n in needs
         }
         for scene in scenes.values():
-            scene.warm_up(is_boosted=bool(campaigns))
+            scene.warm_up(is_boosted=bool(campaigns or self._store.programme.terms()[1]))
         return Lineup(plan, number, scenes, items, users, booked)
 
     def keep_only(self, *lineups: "Lineup") -> None:

@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
 
-from trimtab.arrays import Floats
+from trimtab.arrays import Floats, Ints
 from trimtab.data import names
 from trimtab.engine import exploration
+from trimtab.engine.campaigns.bid_kernel import ADDED, ENTRY
 from trimtab.engine.campaigns.bidding import made_up_boosts
 from trimtab.engine.campaigns.noticeboard import LiveLevers
 from trimtab.engine.candidates import Candidates
@@ -19,8 +21,12 @@ from trimtab.errors import InputError
 from trimtab.formula import unconditional_names
 from trimtab.ranking.attachments import attach
 from trimtab.ranking.boosts import Boosts
+from trimtab.ranking.filling import placeable_rows
 from trimtab.ranking.live import LiveRanker
 from trimtab.ranking.live_networks import LiveNetwork
+
+PROGRAMME = "(programme)"
+"""Among a page's explained boosts. No campaign can have this name."""
 
 
 class Served(Struct, gc=False):
@@ -60,8 +66,7 @@ class Ranker:
 
     def rank(self, candidates: Candidates, explain: bool, boosts: Floats | None = None) -> Served:
         """`boosts` has a row for each part of `Boosts`."""
-        if ranges := self._treatment.ranges:
-            candidates.constants |= exploration.drawn_weights(ranges, candidates.request_id)
+        self._draw_weights(candidates)
         if self._quick and not explain and (page := self._quickly(self._quick, candidates, boosts)):
             return page
         with candidates.naming_fields():
@@ -77,13 +82,25 @@ class Ranker:
         scale: float,
     ) -> Served:
         """A shuffled page is not boosted, since its propensities would no longer be true."""
-        if not (levers and scale) or self._treatment.shuffle:
+        if not levers or self._treatment.shuffle:
             return self.rank(candidates, explain)
-        bidder = levers.bidder(self.version, self._treatment.policy)
-        page = self.rank(candidates, explain, bidder.boosts(candidates, user_id, timestamp, scale))
-        levers.note(candidates.constants, scale)
-        if explain:
-            page.boosts = bidder.explained(page.rows, candidates, user_id, timestamp, scale)
+        policy, request = self._treatment.policy, (candidates, user_id, timestamp, scale)
+        bidder = levers.bidder(self.version, policy) if scale and levers.levers else None
+        boosts, own = bidder.boosts(*request) if bidder else None, None
+        if levers.programme:
+            scored = partial(self._scored, candidates)
+            own = levers.programme.boosts(candidates, user_id, policy.page, scored)
+        if own is not None:
+            boosts = own if boosts is None else boosts + own
+        page = self.rank(candidates, explain, boosts)
+        if bidder:
+            levers.note(candidates.constants, scale)
+            page.boosts = bidder.explained(page.rows, *request) if explain else None
+        if own is not None:
+            logged = (names.PROGRAMME, own[ENTRY]), (names.PROGRAMME_ADDED, own[ADDED])
+            candidates.columns |= {name: part.tolist() for name, part in logged if part.any()}
+            if explain and (shown := own[:, page.rows].sum(axis=0)).any():
+                page.boosts = (page.boosts or {}) | {PROGRAMME: shown.tolist()}
         return page
 
     def warm_up(self, is_boosted: bool) -> None:
@@ -97,6 +114,20 @@ class Ranker:
                 self.rank(candidates, explain)
                 if is_boosted:
                     self.rank(candidates, explain, made_up_boosts(candidates))
+
+    def _draw_weights(self, candidates: Candidates) -> None:
+        if ranges := self._treatment.ranges:
+            candidates.constants |= exploration.drawn_weights(ranges, candidates.request_id)
+
+    def _scored(self, candidates: Candidates) -> tuple[Ints, Floats]:
+        """The rows that may take a slot, and their scores."""
+        self._draw_weights(candidates)
+        policy = self._treatment.policy
+        with candidates.naming_fields():
+            batch, rows = placeable_rows(
+                candidates.batch(self._fields, self._optional), policy.page
+            )
+            return np.arange(len(candidates.items)) if rows is None else rows, policy.scores(batch)
 
     def _quickly(
         self, quick: LiveRanker, candidates: Candidates, boosts: Floats | None

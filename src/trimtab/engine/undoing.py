@@ -7,6 +7,7 @@ import msgspec
 
 from trimtab.engine import audit, releasing
 from trimtab.engine.campaigns.edits import Edit
+from trimtab.engine.programme import posted
 from trimtab.errors import Conflict, NotFound
 from trimtab.state.audit import Change
 
@@ -30,6 +31,7 @@ UNDOERS: dict[str, tuple[Any, Callable[["Engine", Any], object]]] = {
     "campaign": (Edit, _restore_campaign),
     "release": (releasing.Step, _restore_release),
     "item": (int, lambda engine, number: engine.overrides.take_back(number)),
+    "programme": (posted.Edit, lambda engine, edit: engine.programme.take_back(edit)),
     "pause": (int, lambda engine, number: engine.overrides.take_back(number)),
 }
 """By kind: the type of its reversals, and what applies one.

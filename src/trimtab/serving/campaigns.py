@@ -26,7 +26,7 @@ _FLAGS = {
     "force": "Take a goal above the ceiling, or a column that no request has brought yet.",
     "no_quote": "Book without a quote, which is quicker.",
 }
-_IF_MATCH = {"If-Match": "The ETag that you read. If it has changed since, the reply is 412."}
+IF_MATCH = {"If-Match": "The ETag that you read. If it has changed since, the reply is 412."}
 _IF_NEW = {"If-None-Match": "With *, the reply is 412 if the name is taken."}
 Tagged = TypeVar("Tagged", bound=Status)
 
@@ -39,7 +39,7 @@ def book(service: Service, call: Call) -> Confirmation:
     """
     force, quote = call.flag("force"), not call.flag("no_quote")
     booked = service.engine.campaigns.book(
-        call.name, call.body, force=force, quote=quote, if_version=_expected_version(call)
+        call.name, call.body, force=force, quote=quote, if_version=expected_version(call)
     )
     return _tagged(call, booked)
 
@@ -66,7 +66,7 @@ def campaigns(service: Service, call: Call) -> list[Status]:
 
 def delete(service: Service, call: Call) -> Deleted:
     """Delete a campaign and its history. From the reply on, it boosts nothing."""
-    return service.engine.campaigns.delete(call.name, if_version=_expected_version(call))
+    return service.engine.campaigns.delete(call.name, if_version=expected_version(call))
 
 
 def boosts(service: Service, call: Call) -> BoostsReply:
@@ -82,7 +82,7 @@ def samples(service: Service, call: Call) -> SamplesReply:
     return service.engine.samples(call.body)
 
 
-def _expected_version(call: Call) -> str | None:
+def expected_version(call: Call) -> str | None:
     if (unless := call.header("If-None-Match")) is not None:
         if unless.strip() != ANY:
             raise FieldError("If-None-Match", "expected *, to book only what is not yet booked")
@@ -112,12 +112,12 @@ ROUTES = (
         _EXAMPLE,
         _FLAGS,
         threads=2,
-        headers=_IF_MATCH | _IF_NEW,
+        headers=IF_MATCH | _IF_NEW,
         refusals=(412,),
     ),
     Route("GET", _ONE, campaign, Access.ADMIN, Status, threads=4),
     Route(
-        "DELETE", _ONE, delete, Access.ADMIN, Deleted, threads=2, headers=_IF_MATCH, refusals=(412,)
+        "DELETE", _ONE, delete, Access.ADMIN, Deleted, threads=2, headers=IF_MATCH, refusals=(412,)
     ),
     Route("GET", f"{_ONE}/history", history, Access.ADMIN, list[Record], threads=1),
     Route(

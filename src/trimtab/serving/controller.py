@@ -1,4 +1,4 @@
-"""One process that counts the campaigns' delivery and sets their levers, once there are any."""
+"""One process that runs the control steps of campaigns and the programme, once there are any."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ def controlling(state: Path, clock: "ClockKind", board: Board) -> Iterator[None]
 
     def is_needed() -> bool:
         with suppress(Unavailable):
-            return bool(store.campaigns.marks().bookings and store.campaigns.bookings())
+            return bool(store.campaigns.bookings() or store.programme.terms()[1])
         return False
 
     with (
@@ -41,15 +41,15 @@ def _control(state: Path, clock: "ClockKind", board: Board) -> None:
     os.nice(_NICENESS)
     os.environ["POLARS_MAX_THREADS"] = "1"
     # Only now: the threads that Polars starts must inherit both settings.
-    from trimtab.engine.campaigns.control import Control
+    from trimtab.engine.campaigns.running import Running
     from trimtab.state.folder import StateFolder, open_store
 
     lane, reported = board.claim(), ""
-    control = Control(open_store(state), StateFolder(state), clock, {})
+    running = Running(open_store(state), StateFolder(state), clock, {}, may_control=True)
     while True:
         problem = ""
         try:
-            control.work()
+            running.work()
         except Exception as error:
             problem = str(error) or type(error).__name__
             if problem != reported and not isinstance(error, OSError | InputError | Unavailable):

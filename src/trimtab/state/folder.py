@@ -70,6 +70,11 @@ class StateFolder:
     def models(self) -> Path:
         return self.path / "models"
 
+    @property
+    def programme(self) -> Path:
+        """Made when the new-products programme first runs."""
+        return self.path / "programme"
+
     def size(self) -> int:
         total = 0
         for folder, _, files in os.walk(self.path):

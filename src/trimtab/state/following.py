@@ -23,12 +23,13 @@ _SETTLED_NANOSECONDS = 30 * 10**9
 class LogFollower:
     """Reads the spool where it can, and segments for what housekeeping got to first."""
 
-    def __init__(self, folder: StateFolder, since: float = 0.0) -> None:
-        """Of a segment that is all stamped before `since`, only times and weights are loaded."""
+    def __init__(self, folder: StateFolder, since: float = 0.0, settled: int = 0) -> None:
+        """Of a segment that is all stamped before `since`, only times and weights are loaded.
+        What was stored before `settled`, that of an earlier follower, may be left out."""
         self._folder, self._since = folder, since
         self._offsets: dict[Path, int] = {}
         self._segments: set[Segment] = set()
-        self._settled = 0
+        self.settled = settled
         """All that was stored before this has been read."""
         self._recent: list[tuple[int, np.ndarray]] = []
         """The marks of what was read and may be later, each lot after its last time."""
@@ -45,13 +46,13 @@ class LogFollower:
                     has_moved = True
         self._offsets = {file: at for file, at in self._offsets.items() if file in files}
         self._segments.intersection_update(files)
-        self._settled = began - _SETTLED_NANOSECONDS
-        self._recent = [lot for lot in self._recent if lot[0] >= self._settled]
+        self.settled = began - _SETTLED_NANOSECONDS
+        self._recent = [lot for lot in self._recent if lot[0] >= self.settled]
 
     def _segment(self, segment: Segment) -> Iterator[pl.DataFrame]:
-        if segment not in self._segments and segment.last >= self._settled:
+        if segment not in self._segments and segment.last >= self.settled:
             found = segment.read([names.STANDS_FOR])
-            unread = found[STORED].to_numpy() >= self._settled
+            unread = found[STORED].to_numpy() >= self.settled
             if overlapping := [marks for last, marks in self._recent if last >= segment.first]:
                 unread &= ~np.isin(marks_of(found), np.concatenate(overlapping))
             if unread.any():

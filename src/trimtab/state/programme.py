@@ -32,21 +32,16 @@ class ProgrammeStore(ABC):
         """Oldest first. They never expire, since together they are the directives in force."""
 
     @abstractmethod
-    def put(self, terms: bytes | None, after: int) -> bool:
-        """None deletes. False, and no change, unless `after` is still the mark of the terms."""
+    def put(self, terms: bytes | None) -> None:
+        """None stops the programme."""
 
     @abstractmethod
     def terms(self) -> tuple[int, bytes | None]:
         """With their mark."""
 
     @abstractmethod
-    def publish(self, version: int, plan: bytes) -> bool:
-        """False, and nothing added, if that version is taken."""
+    def publish(self, version: int, plan: bytes) -> None:
+        """In place of the last."""
 
     @abstractmethod
-    def plan(self, version: int) -> bytes | None:
-        """Earlier versions stay until they expire."""
-
-    @abstractmethod
-    def expire(self, stored_before: float) -> None:
-        """Remove the plans that were replaced before then."""
+    def plan(self) -> bytes | None: ...

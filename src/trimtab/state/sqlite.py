@@ -188,7 +188,6 @@ class SqliteStore(Store):
 
     def expire(self, stored_before: float) -> None:
         self.campaigns.expire(stored_before)
-        self.programme.expire(stored_before)
         for table in ("events", "showings"):
             old = f"SELECT seq FROM {table} WHERE stored < ? LIMIT"
             while self._database.query(f"{old} 1", stored_before):

@@ -24,7 +24,7 @@ from trimtab.traffic.pacer import Pacer
 MOST_ROWS = 400_000
 """Of a lot with more candidates, a sample of users is auctioned, and the rest only counted."""
 _SAMPLED_ROWS = 100_000
-_EVENTS_AT_ONCE = 200_000
+EVENTS_AT_ONCE = 200_000
 
 
 class Feeds:
@@ -65,16 +65,16 @@ class Feeds:
 
     def read_events(self, until: int = 2**62) -> None:
         while True:
-            events, place = self._store.events_after(self.place, _EVENTS_AT_ONCE, until)
+            events, place = self._store.events_after(self.place, EVENTS_AT_ONCE, until)
             if self._is_late(events[names.TIMESTAMP]):
                 return
             self._pacer.events(events)
             self.place = place
-            if len(events) < _EVENTS_AT_ONCE:
+            if len(events) < EVENTS_AT_ONCE:
                 return
 
     def _take(self, lot: pl.DataFrame) -> None:
-        weights = _chosen(lot) * weights_of(lot) * ~were_shuffled(lot)
+        weights = chosen(lot) * weights_of(lot) * ~were_shuffled(lot)
         first, self.requests = self.requests + 1, self.requests + len(lot)
         self.faults.requests = self.requests
         for policy, places in self._batches.by_policy(lot, weights > 0):
@@ -105,7 +105,7 @@ def closing(campaign: Campaign) -> float:
     return campaign.period[1] + max(campaign.window, GRACE)
 
 
-def _chosen(lot: pl.DataFrame) -> Floats:
+def chosen(lot: pl.DataFrame) -> Floats:
     """How many requests each stands for. Users stay whole, for the comparison with a holdout."""
     rows = int(lot[SIZE].sum())
     if rows <= MOST_ROWS:

@@ -1,8 +1,9 @@
 """Logged requests as the batches and pages that a pacer takes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -68,10 +69,12 @@ class LogBatches:
         campaigns: Mapping[str, Campaign],
         tables: Mapping[str, Any],
         plan: Plan | None = None,
+        extra: Callable[[Policy], Fields] = lambda _: Fields(),
     ) -> None:
-        """`tables` stand in for those that `plan`, or else the live release, names."""
+        """`tables` stand in for those that `plan`, or else the live release, names. `extra` gives
+        more columns to read beside a policy's."""
         self._store, self._campaigns, self._tables = store, campaigns, tables
-        self._given_plan = plan
+        self._given_plan, self._extra = plan, extra
         self._policies = cache(lambda number: self._plan(number).policies())
         self._fields: dict[int, tuple[Policy, Fields]] = {}
         self._joiner: tuple[int | None, Joiner] | None = None
@@ -111,13 +114,17 @@ class LogBatches:
         number = self._store.live_number()
         if not self._joiner or self._joiner[0] != number or self._joiner[1].is_stale:
             plan = self._given_plan or self._plan(number or 0)
-            wanted = fields_of(self._campaigns.values(), plan.policies().values())
+            policies = plan.policies().values()
+            wanted = reduce(
+                or_, map(self._extra, policies), fields_of(self._campaigns.values(), policies)
+            )
             self._joiner = number, Joiner(plan, self._tables, wanted)
         return self._joiner[1]
 
     def _wanted(self, policy: Policy) -> Fields:
         if id(policy) not in self._fields:
             found = policy.fields | fields_of(self._campaigns.values(), [policy])
+            found |= self._extra(policy)
             usual = _USUAL.only(name for name in _USUAL.names if name not in found.names)
             self._fields[id(policy)] = policy, found | usual | Fields({}, {names.ITEM: None})
         return self._fields[id(policy)][1]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from trimtab.data import names
 from trimtab.engine.campaigns import stored
@@ -12,6 +13,7 @@ from trimtab.engine.campaigns.bidding import Bidder
 from trimtab.engine.campaigns.selection import Selection
 from trimtab.engine.campaigns.stored import Booked, Levers
 from trimtab.engine.programme.directives import InForce
+from trimtab.engine.programme.watch import Watch
 from trimtab.errors import Unavailable
 from trimtab.formula import Formula
 from trimtab.ranking.policy import Policy
@@ -19,13 +21,17 @@ from trimtab.state.campaigns import Marks
 from trimtab.state.records import Cell
 from trimtab.state.store import Store
 
+if TYPE_CHECKING:
+    from trimtab.engine.programme.bids import Bids
+
 TRUSTED_SECONDS = 0.2
 """No worker boosts on an older look at the store, so a deletion need only wait this long."""
-_POLL_SECONDS = 0.004
+POLL_SECONDS = 0.004
 
 
 class LiveLevers:
-    """The levers that are in force, less those of campaigns edited or deleted since their step."""
+    """The levers that are in force, less those of campaigns edited or deleted since their step,
+    and the programme's bids."""
 
     def __init__(
         self,
@@ -34,6 +40,7 @@ class LiveLevers:
         booked: Mapping[str, Booked],
         suspended: frozenset[str],
         directives: int,
+        programme: "Bids | None",
     ) -> None:
         given = levers.by_revision
         kept = [each for each in booked.values() if each.revision in given]
@@ -43,7 +50,7 @@ class LiveLevers:
         withdrawn = sorted(given.keys() - {each.revision for each in kept})
         self.label = "-".join(map(str, [version, *withdrawn]))
         self.label += f" d{directives}" if suspended else ""
-        self.suspended = suspended
+        self.suspended, self.programme = suspended, programme
         self._bidders: dict[str, Bidder] = {}
 
     def bidder(self, version: str, policy: Policy) -> Bidder:
@@ -61,12 +68,12 @@ class LiveLevers:
 
 
 class Noticeboard:
-    def __init__(self, store: Store) -> None:
-        self._store, self._lock = store, threading.Lock()
+    def __init__(self, store: Store, now: Callable[[], float]) -> None:
+        self._store, self._lock, self.programme = store, threading.Lock(), Watch(store, now)
         self.marks, self._trusted_until = Marks(), 0.0
         self._problems: tuple[int, list[str]] = 0, []
         self.booked: dict[str, Booked] = {}
-        """A new object whenever it changes."""
+        """A new object whenever it changes, or the programme starts or stops."""
         self.levers, self.directives = Levers(), InForce()
         self._live: LiveLevers | None = None
         self.refresh()
@@ -74,6 +81,11 @@ class Noticeboard:
     @property
     def version(self) -> int:
         return self.marks.bookings + self.marks.levers + self.directives.number
+
+    @property
+    def is_steering(self) -> bool:
+        """Whether control follows the log."""
+        return bool(self.booked) or self.programme.is_on
 
     def live(self) -> LiveLevers | None:
         if self._live and time.monotonic() > self._trusted_until:
@@ -84,22 +96,31 @@ class Noticeboard:
     def refresh(self) -> None:
         with self._lock:
             began, known, marks = time.monotonic(), self.marks, self._store.campaigns.marks()
-            if marks.bookings != known.bookings:
+            own, bids, was_on = (
+                self._store.programme.marks(),
+                self.programme.bids,
+                self.programme.is_on,
+            )
+            directives = self.directives.updated(self._store, own.directives)
+            self.programme.refresh(own, directives)
+            if marks.bookings != known.bookings or was_on != self.programme.is_on:
                 self.booked = stored.booked(self._store)
             if marks.levers != known.levers:
                 self.levers = stored.levers(self._store, marks.levers)
-            directives = self.directives.updated(self._store)
-            if marks[:2] != known[:2] or directives is not self.directives:
+            has_news = marks[:2] != known[:2] or directives is not self.directives
+            if has_news or bids is not self.programme.bids:
                 self._live = self._in_force(marks, directives)
             self.marks, self.directives = marks, directives
             self._trusted_until = began + TRUSTED_SECONDS
 
     def _in_force(self, marks: Marks, directives: InForce) -> LiveLevers | None:
-        if directives.paused or not self.levers.by_revision:
+        levers, bids = self.levers, self.programme.bids
+        if directives.paused or not (levers.by_revision or bids):
             return None
-        barred = directives.barred(self._store, self.levers.directives)
-        live = LiveLevers(marks.levers, self.levers, self.booked, barred, directives.number)
-        return live if live.levers else None
+        since = levers.directives if levers.by_revision else directives.number
+        barred = directives.barred(self._store, since)
+        live = LiveLevers(marks.levers, levers, self.booked, barred, directives.number, bids)
+        return live if live.levers or bids else None
 
     def ask(self, patience: float, work: Callable[[], object]) -> bool:
         """Whether control has caught up with all that happened before the call.
@@ -112,7 +133,7 @@ class Noticeboard:
             self.refresh()
             work()
             while campaigns.marks().answered < ticket and time.monotonic() < end:
-                time.sleep(_POLL_SECONDS)
+                time.sleep(POLL_SECONDS)
                 work()
             self.refresh()
         except Exception:  # health reports it, and it must not cost a request its page

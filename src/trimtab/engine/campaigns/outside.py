@@ -48,7 +48,7 @@ def boosts(board: Noticeboard, policy: Policy, now: float) -> BoostsReply:
             )
     renewal = max(min(levers.next_step or math.inf, now + _POLL_SECONDS), now)
     expires = now + 3 * _POLL_SECONDS
-    if live:  # fading prices are good for a little longer
+    if live and live.levers:  # fading prices are good for a little longer
         expires = max(levers.time + levers.hold, now + levers.hold / 10)
     suspended = sorted(live.suspended if live else board.directives.suspended)
     return BoostsReply(board.version, renewal, expires, found, suspended, board.directives.paused)

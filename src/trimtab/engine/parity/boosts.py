@@ -25,6 +25,16 @@ from trimtab.traffic.lever import Lever
 
 def logged_boosts(store: Store, policy: Policy, batch: Batch, rows: pl.DataFrame) -> Boosts | None:
     """`rows` are those that the batch was read from."""
+    boosts = _of_campaigns(store, policy, batch, rows)
+    for part, name in (("entry", names.PROGRAMME), ("added", names.PROGRAMME_ADDED)):
+        if name in rows and rows[name].count():
+            own = np.nan_to_num(as_numbers(rows[name]))[batch.columns.source_rows]
+            others = getattr(boosts := boosts or Boosts(), part)
+            boosts = replace(boosts, **{part: own if others is None else others + own})
+    return boosts
+
+
+def _of_campaigns(store: Store, policy: Policy, batch: Batch, rows: pl.DataFrame) -> Boosts | None:
     if names.LEVERS not in rows or not rows[names.LEVERS].count():
         return None
     rows = with_empty(rows[batch.columns.source_rows], [names.LEVER_SCALE])

@@ -71,23 +71,23 @@ class InForce:
     def suspended(self) -> frozenset[str]:
         return self.having(SUSPENDED)
 
-    def toggled(self, store: Store, since: int, flag: int = SUSPENDED) -> frozenset[str]:
-        """The items that got or lost the flag after the change of that number."""
+    def toggled(self, store: Store, since: int) -> frozenset[str]:
+        """The items that were suspended or let back after the change of that number."""
         return frozenset(
             item
             for edit in (edits(store, since, self.number) if since < self.number else ())
             for item, own in edit.after.items()
-            if (own ^ edit.before[item]) & flag
+            if (own ^ edit.before[item]) & SUSPENDED
         )
 
-    def barred(self, store: Store, since: int, flag: int = SUSPENDED) -> frozenset[str]:
+    def barred(self, store: Store, since: int) -> frozenset[str]:
         """From boosts that were set knowing the changes up to `since`.
 
         A price that was solved without an item may be far too high for it, so one that is let
         back waits for the next control step.
         """
-        held = self.suspended if flag == SUSPENDED else self.having(flag)
-        return held | toggled if (toggled := self.toggled(store, since, flag)) else held
+        toggled = self.toggled(store, since)
+        return self.suspended | toggled if toggled else self.suspended
 
 
 @cache

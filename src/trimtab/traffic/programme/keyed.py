@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from trimtab.arrays import Floats, Ints, Keys
 from trimtab.data.codes import factorize
@@ -21,6 +22,14 @@ class Keyed(Index):
     @property
     def held(self) -> Records:
         return self.records[: len(self)]
+
+    def frame(self) -> pl.DataFrame:
+        held = self.held
+        return pl.DataFrame([pl.Series(name, held[name].copy()) for name in held.dtype.names or ()])
+
+    def restore(self, **columns: np.ndarray) -> None:
+        """In place of all that it holds."""
+        self._make_room(filled(self.records.dtype, len(columns["key"]), **columns), 0)
 
     def touch(self, keys: Keys, times: Floats) -> Ints:
         """The places of these records, which start at zero. Earlier places are void afterwards."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
 
 from trimtab.arrays import Floats, Ints, Keys, Labels, Mask
@@ -91,6 +92,19 @@ class Insights:
     def ordered(self, items: Keys, times: Floats) -> None:
         places = self._counts.touch(items, times)
         np.add.at(self._counts.records["orders"], places, 1)
+
+    def state(self) -> dict[str, pl.DataFrame]:
+        """The counts, by name. The tables of items and users are left out."""
+        found = dict(zip(("audiences", "groups"), self._audiences.frames(), strict=True))
+        queries = {"item_queries": self._own_queries, "category_queries": self._category_queries}
+        return found | {n: own.frame() for n, own in ({"counts": self._counts} | queries).items()}
+
+    def restore(self, table: Callable[[str], pl.DataFrame]) -> None:
+        """`table` gives each of a `state` by its name."""
+        self._counts.restore(**{column.name: column.to_numpy() for column in table("counts")})
+        self._audiences.restore(table("audiences"), table("groups"))
+        self._own_queries.restore(table("item_queries"))
+        self._category_queries.restore(table("category_queries"))
 
     def of(
         self,

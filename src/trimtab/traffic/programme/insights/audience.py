@@ -1,6 +1,7 @@
 """Who clicks an item, beside who clicks anything."""
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
 from scipy.special import betaincinv
 
@@ -55,6 +56,20 @@ class Audiences:
         places, groups = self._items.touch(items[is_new], times[is_new]), groups[is_new]
         rows = places[np.nonzero(groups >= 0)[0]]
         np.add.at(self._items.records["clicks"], (rows, groups[groups >= 0]), 1)
+
+    def frames(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        groups = pl.DataFrame(self._groups, ["attribute", "group"], orient="row")
+        return self._items.frame(), groups.with_columns(clicks=self._site)
+
+    def restore(self, items: pl.DataFrame, groups: pl.DataFrame) -> None:
+        """A group that the table of users did not have then starts at zero."""
+        known = {group: at for at, group in enumerate(groups.drop("clicks").iter_rows())}
+        places = np.array([known.get(group, -1) for group in self._groups])
+        clicks = items["clicks"].to_numpy().reshape(-1, len(groups))[:, places] * (places >= 0)
+        self._items.restore(
+            key=items["key"].to_numpy(), time=items["time"].to_numpy(), clicks=clicks
+        )
+        self._site = groups["clicks"].to_numpy()[places] * (places >= 0)
 
     def of(self, item: Keys) -> list[Segment]:
         """Those that stand out come first. An attribute with too few clicks is left out."""

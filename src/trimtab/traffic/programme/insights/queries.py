@@ -28,6 +28,12 @@ class TopQueries:
         if len(self._counts) > max(2 * self._tidy_rows, _WAITING):
             self._tidy()
 
+    def frame(self) -> pl.DataFrame:
+        return self._counts
+
+    def restore(self, frame: pl.DataFrame) -> None:
+        self._counts = frame
+
     def keep(self, owners: Keys) -> None:
         self._counts = self._counts.filter(pl.col("owner").is_in(pl.Series(owners).implode()))
 
