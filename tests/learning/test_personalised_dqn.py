@@ -59,7 +59,7 @@ def test_costs_and_choices_agree_with_trying_every_page():
     targets = Targets(np.sort(KEYS[:2]), vectors, KEYS[:0], np.ones((1, 1)), np.ones((2, 1)))
     users = random.choice(KEYS[:3], 60)
     added = Targets.from_bytes(targets.to_bytes()).added(
-        offsets, scores, worth, KEYS[: len(scores)], users, EXPOSURE
+        offsets, scores, worth, KEYS[: len(scores)], users, EXPOSURE, np.ones(60, int)
     )
     boosted = 0
     for request, user in enumerate(users):
@@ -75,6 +75,17 @@ def test_costs_and_choices_agree_with_trying_every_page():
         boosted += list(given) != natural[:3]
     assert 5 < boosted < 40
     assert not Openings(offsets, scores, np.zeros(0, int), EXPOSURE).costs.size
+
+
+@pytest.mark.parametrize("room", [0, 1, 2, 3])
+def test_a_request_takes_the_best_actions_that_it_has_room_for(room):
+    scores, worth = np.array([9, 5, 4, 3, 2, 1.0]), np.array([0, 0, 0, 0.5, 4, 6])
+    targets = Targets(KEYS[:0], np.ones((1, 1)), KEYS[:0], np.ones((1, 1)), np.ones((1, 1)))
+    added = targets.added(
+        np.array([0, 6]), scores, worth, KEYS[:6], KEYS[:1], EXPOSURE, np.array([room])
+    )
+    page = np.argsort(-(scores + added))[:3].tolist()
+    assert page == [[0, 1, 2], [0, 5, 1], [0, 5, 4], [0, 5, 4]][room]
 
 
 def test_a_sequence_holds_the_latest_clicks_first_however_they_are_batched():
@@ -112,7 +123,13 @@ def test_from_sequences_alone_it_boosts_to_those_who_like_new_products():
     targets = towers.targets(experience.behaviour, Likings.none())
     lot = visits(random, 50, np.ones(600))
     added = targets.added(
-        lot.offsets, lot.scores, 0.45 * lot.is_new, lot.items, lot.users, EXPOSURE
+        lot.offsets,
+        lot.scores,
+        0.45 * lot.is_new,
+        lot.items,
+        lot.users,
+        EXPOSURE,
+        np.ones(600, int),
     )
     is_boosted = added.reshape(600, 5).any(axis=1)
     assert is_boosted[likes].mean() > 0.8

@@ -61,11 +61,12 @@ class TwoTowerQ(nn.Module):
         super().__init__()
         self.towers = Towers()
         self.value = _from_zero(mlp([_SUMMARY + _WIDTH, 2 * _WIDTH, 1]))
-        self.position = nn.Parameter(0.1 * torch.randn(len(exposure), _DIMENSIONS))
+        # Each position starts with a mix of its own that adds up to 1, so the dimensions can part.
+        self.position = nn.Parameter(torch.randn(len(exposure), _DIMENSIONS).log_softmax(1))
         self.register_buffer("exposure", torch.tensor(exposure, dtype=torch.float32))
 
     def positions(self) -> Tensor:
-        return self.position.exp() / _DIMENSIONS
+        return self.position.exp()
 
     def parts(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """V; and by item and position the towers' product, the predicted clicks and the cost."""

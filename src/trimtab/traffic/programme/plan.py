@@ -81,9 +81,10 @@ class Plan(Struct, frozen=True, dict=True):
         entry = entries(offsets, scores, bids * is_owed, page.slots, self.slots)
         last, span = margins(offsets, scores, page.slots)
         taken = np.bincount(requests, (entry > 0) & (scores < last[requests]), len(users))
-        worth = bids * ~is_owed * (span * (taken < self.slots))[requests]
+        worth, room = bids * ~is_owed * span[requests], self.slots - taken.astype(np.int64)
         exposure = page.exposure_at(np.arange(1, page.slots + 1))
-        added = _targets(self.targets).added(offsets, scores, worth, items, users, exposure)
+        added = _targets(self.targets).added(offsets, scores, worth, items, users, exposure, room)
+        entry = entries(offsets, scores + added, bids * is_owed, page.slots, self.slots)
         return Boosts(added=added, entry=entry)
 
     def bids_for(

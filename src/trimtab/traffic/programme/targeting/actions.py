@@ -15,6 +15,7 @@ class Openings:
         places = np.arange(max(sizes.max(initial=0), len(exposure)))
         own = scores[np.minimum(starts[:, None] + places, len(scores) - 1)]
         pages = -np.sort(np.where(places < sizes[:, None], -own, np.inf))[:, : len(exposure)]
+        self._sizes = np.abs(scores[rows])
         self.gaps: Floats = pages[owner_of_row] - scores[rows, None]
         """[row, position]: how far the item that has it is ahead."""
         self.is_legal: Mask = self.gaps[:, -1] > 0
@@ -33,3 +34,11 @@ class Openings:
         chosen = order[np.diff(self.requests[order], prepend=-1) > 0]
         chosen = chosen[values[chosen] > 0]
         return chosen, advantages[chosen].argmax(axis=1)
+
+    def lifts(self, chosen: Ints, places: Ints, gains: Floats) -> Floats:
+        """What to add to their scores to take those positions. Within that, as near their gains as
+        can be, so that a later action knows what it would push down."""
+        least = self.gaps[chosen, places]
+        most = np.where(places > 0, self.gaps[chosen, places - 1], np.inf)
+        slack = 1e-9 * (least + self._sizes[chosen])
+        return np.maximum(np.minimum(gains, most - slack), least + slack)

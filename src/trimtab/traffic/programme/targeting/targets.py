@@ -37,20 +37,27 @@ class Targets:
         items: Keys,
         users: Keys,
         exposure: Floats,
+        room: Ints,
     ) -> Floats:
-        """`Boosts.added`, which takes each request's best action.
+        """`Boosts.added`. A request takes its best action again and again, until that is the no-op
+        or it has taken `room` of them. That and `users` are per request.
 
         `worth` is what the programme pays for a unit of a row's exposure to the average user, in
         units of score. Only rows with some are considered, so the network cannot boost an item
-        that is suspended, or one that the budget has not reached. `users` are per request.
+        that is suspended, or one that the budget has not reached.
         """
         rows, added = np.flatnonzero(worth > 0), np.zeros(len(scores))
-        if len(rows):
-            openings = Openings(offsets, scores, rows, exposure)
-            factors = self.factors(users[openings.requests], items[rows], len(exposure))
-            chosen, places = openings.best(worth[rows, None] * factors * exposure - openings.costs)
-            gaps = openings.gaps[chosen, places]
-            added[rows[chosen]] = gaps + 1e-9 * (gaps + np.abs(scores[rows[chosen]]))
+        requests = offsets.searchsorted(rows, side="right") - 1
+        gains = worth[rows, None] * self.factors(users[requests], items[rows], len(exposure))
+        left, is_open = room.copy(), room[requests] > 0
+        while is_open.any():
+            rows, requests, gains = rows[is_open], requests[is_open], gains[is_open]
+            openings = Openings(offsets, scores + added, rows, exposure)
+            chosen, places = openings.best(gains * exposure - openings.costs)
+            added[rows[chosen]] = openings.lifts(chosen, places, gains[chosen, places])
+            left[requests[chosen]] -= 1
+            has_acted = np.isin(requests, requests[chosen])
+            is_open = has_acted & (left[requests] > 0) & (added[rows] == 0)
         return added
 
     def to_bytes(self) -> bytes:
