@@ -13,14 +13,14 @@ from trimtab.data.config import ConfigSource, config_name, convert, read_config
 from trimtab.data.log import LogReader
 from trimtab.data.table import Aliases, TableSource
 from trimtab.errors import located
-from trimtab.jobs import train
+from trimtab.jobs import training_log
 from trimtab.learning.pareto.course import Course
 from trimtab.learning.pareto.policy import policy_of
 from trimtab.learning.pareto.result import ParetoResult, examine
 from trimtab.learning.pareto.settings import Balance, Settings
 from trimtab.learning.pareto.trainer import Trainer
 from trimtab.learning.training import Training
-from trimtab.prediction import recipe as recipes
+from trimtab.prediction import settings as recipes
 from trimtab.prediction.leaks import refuse_named_outcomes, refuse_telling_features
 from trimtab.ranking.storage import policy_files
 from trimtab.reports.pareto import pareto_report
@@ -83,7 +83,7 @@ def read_course(
 ) -> tuple[Course, Settings]:
     """Reads the log as `train` does. Also gives the settings with the log's defaults filled in."""
     carry = [*settings.report.users, *settings.report.content]
-    recipe = train.Settings(
+    recipe = training_log.Settings(
         targets=dict(settings.objectives),
         data=settings.data,
         features=recipes.Features(**msgspec.structs.asdict(settings.features), carry=carry),
@@ -94,7 +94,7 @@ def read_course(
         policy_page = settings.page.rewritten(settings.data.formula)
         recipe = recipe.completed(reader)
         refuse_named_outcomes(recipe, reader)
-    log, targets, past = train.read_outcomes(reader, recipe)
+    log, targets, past = training_log.read_outcomes(reader, recipe)
     with located(source), progress.step("Computing features"):
         refuse_telling_features(recipe, log.columns, targets)
         course = Course.of(log, targets, past, settings, seed)

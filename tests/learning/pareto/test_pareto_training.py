@@ -226,6 +226,23 @@ def test_a_row_sees_no_history_from_its_own_request_or_later(log):
     assert differs[201 * SIZE :].any()
 
 
+def test_three_objectives_from_events_without_users_or_positions(log):
+    events = log.filter(pl.col("clicked") == 1).select(
+        "request_id", "sku", "timestamp", type=pl.lit("click"), value="dwell"
+    )
+    course, settings = course_of(
+        log.drop("user_id", "position", "clicked", "dwell"),
+        data={"events": events, "window": "1h", "outcomes": "all"},
+        objectives={"clicks": "click", "dwell": "click_value", "long": "click_value > 60"},
+    )
+    # The last hour before the holdout is 60 requests, whose events might still have been coming.
+    assert course.fitting.sizes.sum() + course.stopping.sizes.sum() == (490 - 60) * SIZE
+    ranker, _ = trained(course, settings, Balance(floors={"long": 0.3}), epochs=2)
+    found = examine(ranker, course, settings, 0)
+    assert found.weights["long"] >= 0.3
+    assert found.orders["this policy"].hypervolume.low > 0
+
+
 def test_outcomes_are_reweighted_by_exposure(log):
     course, settings = course_of(log, page={"exposure": "log", "slots": SIZE})
     held = course.held_out

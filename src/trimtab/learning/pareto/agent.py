@@ -31,9 +31,11 @@ class Agent(nn.Module):
 
     def forward(self, tokens: Tensor, steps: list[int], noise: Tensor) -> tuple[Tensor, Tensor]:
         """Acts down packed lists. Gives each row's state and weights."""
-        rows, states, weights = self.encoder(tokens).split(steps), [], []
+        rows, states, weights = torch.split(self.encoder(tokens), steps), [], []
         context = torch.zeros_like(rows[0])
-        for here, shaken, going_on in zip(rows, noise.split(steps), [*steps[1:], 0], strict=True):
+        for here, shaken, going_on in zip(
+            rows, torch.split(noise, steps), [*steps[1:], 0], strict=True
+        ):
             states.append(torch.cat([here, context], 1))
             with torch.no_grad():
                 weights.append(self.weights(states[-1], shaken))
@@ -81,7 +83,7 @@ class Ddpg:
         actor_loss = -quadratic(forms.detach(), agent.weights(states.detach()))
         actor_loss += _RESTRAINT * agent.actor(states.detach()).square().sum(1)
         self.optimiser.zero_grad()
-        (importance * (critic_loss + actor_loss)).mean().backward()
+        torch.autograd.backward((importance * (critic_loss + actor_loss)).mean())
         self.optimiser.step()
         with torch.no_grad():
             for slow, fast in zip(self.target.parameters(), agent.parameters(), strict=True):

@@ -120,7 +120,7 @@ def _complete(outcomes: Floats, objectives: list[str]) -> tuple[Mask, list[str]]
             "many rows where another is known. If empty means 0, write coalesce(COLUMN, 0)."
         )
     note = f"{partial.sum():,} rows lack the outcome of some objective, and are left out."
-    return ~gaps.any(axis=1), [note] if partial.any() else []
+    return gaps.sum(axis=1) == 0, [note] if partial.any() else []
 
 
 def _refuse_too_little(

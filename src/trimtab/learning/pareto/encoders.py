@@ -16,14 +16,14 @@ class Embeddings(nn.Module):
         self.tables = nn.ModuleList(nn.Embedding(size, width) for size in vocabularies)
         for table in self.tables.parameters():
             nn.init.normal_(table, std=0.01)  # a rare ID starts out like any other
-        self.sizes = [len(part) for part in torch.arange(numbers).split(_NUMBERS_A_TOKEN)]
+        self.sizes = [len(part) for part in torch.split(torch.arange(numbers), _NUMBERS_A_TOKEN)]
         self.projections = nn.ModuleList(nn.Linear(size, width) for size in self.sizes)
         self.tokens = len(self.tables) + len(self.projections)
 
     def forward(self, codes: Tensor, numbers: Tensor) -> Tensor:
         """[row, token, width]"""
         layers = [*self.tables, *self.projections]
-        inputs = [*codes.unbind(1), *numbers.split(self.sizes, 1)]
+        inputs = [*codes.unbind(1), *torch.split(numbers, self.sizes, 1)]
         return torch.stack([layer(part) for layer, part in zip(layers, inputs, strict=True)], 1)
 
     def grams(self, numbers: Tensor, gradients: Tensor) -> Tensor:
@@ -33,7 +33,7 @@ class Embeddings(nn.Module):
         its token's, and a projection's is the outer product of its token's with its input and a 1.
         So the products follow without forming any row's gradient in the parameters.
         """
-        lengths = [part.square().sum(1) + 1 for part in numbers.split(self.sizes, 1)]
+        lengths = [part.square().sum(1) + 1 for part in torch.split(numbers, self.sizes, 1)]
         factors = torch.stack([torch.ones_like(lengths[0])] * len(self.tables) + lengths, 1)
         scaled = (gradients * factors[:, None, :, None]).flatten(2)
         return scaled @ gradients.flatten(2).mT
@@ -58,6 +58,6 @@ class Encoder(nn.Module):
     def contexts(self, placed: Tensor, steps: list[int]) -> Tensor:
         """For packed rows, the GRU's state before each."""
         states = [placed.new_zeros(steps[0], self.gru.hidden_size)]
-        for rows, going_on in zip(placed.split(steps), steps[1:], strict=False):
+        for rows, going_on in zip(torch.split(placed, steps), steps[1:], strict=False):
             states.append(self.gru(rows[:going_on], states[-1][:going_on]))
         return torch.cat(states)

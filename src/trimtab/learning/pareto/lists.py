@@ -39,7 +39,7 @@ class Packed:
 
 def following(values: Tensor, steps: list[int]) -> Tensor:
     """For packed rows, the value of the next row of the same list; 0 after the last."""
-    here = values.split(steps)
+    here = torch.split(values, steps)
     later = zip(here, [*here[1:], values[:0]], strict=True)
     return torch.cat([part for now, then in later for part in (then, 0 * now[len(then) :])])
 

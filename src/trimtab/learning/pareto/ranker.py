@@ -49,7 +49,8 @@ class Ranker(nn.Module):
             for requests in np.split(alike, range(step, len(alike), step)):
                 real = places < sizes[requests, None]
                 rows = offsets[requests, None] + places * real
-                pages = self._pages(*map(like.new_tensor, (inputs[rows], real[..., None])), given)
+                left = like.new_tensor(real[..., None])
+                pages = self._pages(like.new_tensor(inputs[rows]), left, given)
                 found[rows[real]] = pages.numpy(force=True)[real]
         return found
 

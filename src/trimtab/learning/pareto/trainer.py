@@ -1,6 +1,7 @@
 """Train the list models under fixed, MGDA, PE-LTR or PAPERec weights."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class Trainer:
         self.fitting, self.stopping = course.fitting.to(device), course.stopping.to(device)
         rate = settings.training.learning_rate
         decay = _PRIOR / float(course.fitting.sizes.sum())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": models.shared.tables.parameters(), "weight_decay": decay},
             {"params": [*models.shared.projections.parameters(), *models.towers.parameters()]},
         ]
@@ -77,7 +78,7 @@ class Trainer:
         weights = self._weights(lists, losses, tokens).expand_as(losses)
         loss = (lists.rows.importance @ (weights * losses)).sum() / len(losses)
         self.optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         self.optimiser.step()
         return loss.detach(), weights.double().mean(0)
 
