@@ -18,6 +18,7 @@ _HOMES = {
     "load_policy": "ranking.storage",
     "check": "jobs.check",
     "demo": "jobs.demo",
+    "demo_console": "showroom.opening",
     "diversify": "jobs.diversify",
     "deploy": "jobs.deploy",
     "releases": "jobs.deploy",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from trimtab.ranking.policy import Policy as Policy
     from trimtab.ranking.storage import load_policy as load_policy
     from trimtab.serving.serve import serve as serve
+    from trimtab.showroom.opening import demo_console as demo_console
 
 __getattr__ = importer(__name__, _HOMES)
 

@@ -53,7 +53,7 @@ def serve(
 
     Port 0 picks a free one. `on_start` is called, on another thread, once requests are answered.
     """
-    _check(workers, clock)
+    check_server(workers, clock)
     from trimtab.engine.engine import Engine
     from trimtab.serving.access import guard_from_environment
     from trimtab.serving.address import reserved
@@ -74,7 +74,7 @@ def serve(
         supervise(address, folder, clock, guard, workers, lambda: on_start(started))
 
 
-def _check(workers: int, clock: str) -> None:
+def check_server(workers: int, clock: str) -> None:
     if not all(map(find_spec, _EXTRA)):
         raise InputError("the server is an extra. Install it with: pip install 'trimtab[serve]'")
     if not 1 <= workers <= MAX_WORKERS:

@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from trimtab.data.names import SIMULATED
 from trimtab.engine.engine import Engine
 from trimtab.engine.inspection.inspector import Inspector
 from trimtab.serving.access import Guard
@@ -22,6 +23,7 @@ class Service:
     ) -> None:
         self.guard, self.inspector = guard, Inspector(engine)
         self.engine, self.state, self.board, self.openapi = engine, state, board, openapi
+        self.is_simulated = (state / SIMULATED).exists()
         self._lane = board.claim()
         self.meter = Meter(self._lane)
         self._note: Note | None = None

@@ -1,7 +1,17 @@
 """Every page of the console."""
 
 from trimtab.errors import NotFound
-from trimtab.serving.console import booking, campaigns, login, overview, policies, trail, why
+from trimtab.serving.console import (
+    booking,
+    campaigns,
+    login,
+    overview,
+    policies,
+    products,
+    products_settings,
+    trail,
+    why,
+)
 from trimtab.serving.console.rendering import asset, redirect
 from trimtab.serving.console.visits import HOME, Visit, page
 from trimtab.serving.routes import Response
@@ -20,6 +30,8 @@ PAGES = (
     *overview.PAGES,
     *campaigns.PAGES,
     *booking.PAGES,
+    *products.PAGES,
+    *products_settings.PAGES,
     *policies.PAGES,
     *why.PAGES,
     *trail.PAGES,
