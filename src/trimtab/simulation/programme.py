@@ -68,7 +68,8 @@ class ProgrammeRun:
         self.market, self.settings, self.steering = market, settings, steering
         self.referee = Referee(market, settings, bars)
         self._site = MarketSite(market, origin=ORIGIN)
-        self._items, self._day = Tables(market).items(), -1
+        launches = ORIGIN + DAY * pl.col("launch_day")
+        self._items, self._day = Tables(market).items().with_columns(launched_at=launches), -1
         self._unreported: list[pl.DataFrame] = []
 
     @property

@@ -47,6 +47,8 @@ class Referee:
         }
         """The day on which each item met the rule."""
         self.extra, self._recalls, self._orders = np.zeros((3, size))
+        self.offered = np.zeros(size)
+        """Recalls while new: the most impressions that any boost could give."""
         self.days: list[Totals] = []
         """As they stood at the end of each."""
 
@@ -65,6 +67,7 @@ class Referee:
         extra = shown.extra(is_new)
         for sums, amounts in (self.extra, extra), (self._recalls, 1), (self._orders, orders):
             np.add.at(sums, items, amounts * 1.0)
+        np.add.at(self.offered, items, is_new * 1.0)
         change = shown.given.exposure - shown.natural.exposure
         totals.impressions += len(pages.rows)
         totals.extra += float(extra.sum())
@@ -98,6 +101,10 @@ class Referee:
         """Items of the true top tenth that have graduated by then."""
         days = self.graduated[self._settings.graduation.impressions if bar is None else bar]
         return int(((days <= day) & (ranks >= 0.9)).sum())
+
+    def within_reach(self, ranks: Floats) -> int:
+        """The most winners that could have graduated so far, shown whenever they were recalled."""
+        return int(((self.offered >= self._settings.graduation.impressions) & (ranks >= 0.9)).sum())
 
     def waste(self, ranks: Floats) -> float:
         """The extra impressions that went to the true bottom half."""

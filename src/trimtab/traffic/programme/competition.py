@@ -5,11 +5,11 @@ import polars as pl
 
 from trimtab.arrays import Floats, Ints, Mask
 from trimtab.traffic.books.index import filled, paired
-from trimtab.traffic.programme.guarantees import Claims, Traffic
+from trimtab.traffic.programme.guarantees import Claims, Traffic, delay
 from trimtab.traffic.programme.plan import BID, VALUE
 from trimtab.traffic.programme.probing import probes
 from trimtab.traffic.programme.roster import Flag, Roster, Stage
-from trimtab.traffic.programme.settings import DAY, Settings
+from trimtab.traffic.programme.settings import Settings
 from trimtab.traffic.programme.tiers import points
 
 _FIRST = 1e3
@@ -21,15 +21,6 @@ def winners(index: Floats, costs: Floats, allowance: float) -> Mask:
     order, won = np.argsort(-index), np.zeros(len(index), bool)
     won[order] = costs[order].cumsum() - costs[order] < allowance
     return won
-
-
-def _delay(roster: Roster, settings: Settings, traffic: Traffic) -> Floats:
-    """Taken off the index, so that traffic finishes the tests that it can finish soon. An item that
-    has had all its impressions and has not graduated gains little from more."""
-    lacking = settings.graduation.impressions - roster["impressions"]
-    daily = traffic.outlook.requests(traffic.now, traffic.now + DAY) / traffic.recent
-    days = lacking / np.maximum(roster["covered"] * daily, 1e-9)
-    return np.where(lacking > 0, np.minimum(days / settings.days, 2), 1)
 
 
 def compete(
@@ -47,7 +38,7 @@ def compete(
     left = allowance - claims.rates.sum()
     testing, nurtured = (np.flatnonzero(roster.at(s)) for s in (Stage.TESTING, Stage.NURTURING))
     is_first = roster.has(Flag.PRIORITISED)
-    favour = _FIRST * is_first - _delay(roster, settings, traffic)
+    favour = _FIRST * is_first - delay(roster, settings, traffic)
     bids, spreads = np.zeros((2, roster.size))
 
     probe, share = probes(roster, testing, settings, random), settings.probing.share

@@ -44,14 +44,19 @@ def obey(roster: Roster, directives: Directives, now: float) -> None:
 
     toggled, enrolled = changed & int(Flag.ENROLLED) > 0, roster.has(Flag.ENROLLED)
     is_in = np.isin(roster["stage"], (Stage.TESTING, Stage.NURTURING))
-    rows = np.flatnonzero(toggled & enrolled & ~is_in)
+    made = toggled & enrolled
+    roster["stage_before"][made] = roster["stage"][made]
+    roster.note(np.flatnonzero(made & is_in), now, "Enrolled by hand.")
+    rows = np.flatnonzero(made & ~is_in)
     roster["joined"][rows] = now
     start_afresh(roster, rows)
     roster.move(rows, Stage.TESTING, now, "Enrolled by hand.")
-    rows = np.flatnonzero(toggled & ~enrolled & is_in & ~roster.has(Flag.REMOVED))
-    roster.move(rows, Stage.OUTSIDE, now, "Its enrolment was withdrawn by hand.")
-    for flag, (made, lifted) in _WORDS.items():
-        roster.note(np.flatnonzero((changed & int(flag) > 0) & roster.has(flag)), now, made)
+    withdrawn = toggled & ~enrolled & is_in & ~roster.has(Flag.REMOVED)
+    for stage in sorted(set(Stage) - {Stage.TESTING, Stage.NURTURING}):
+        rows = np.flatnonzero(withdrawn & (roster["stage_before"] == stage))
+        roster.move(rows, stage, now, "Its enrolment was withdrawn by hand.")
+    for flag, (given_as, lifted) in _WORDS.items():
+        roster.note(np.flatnonzero((changed & int(flag) > 0) & roster.has(flag)), now, given_as)
         roster.note(np.flatnonzero((changed & int(flag) > 0) & ~roster.has(flag)), now, lifted)
 
 

@@ -18,6 +18,8 @@ _SAFE = 0.6
 _RESERVE = 0.3
 """The last part of a term, by which the plan means to be done."""
 _LEAST = 5
+_WON, _HOPELESS = 0.75, 1.5
+"""The share of its recalls that a boosted item is shown in, and the most that `delay` takes."""
 _MOST_ENDED = 1_000_000
 _ENDED = pl.Schema(
     {names.ITEM: pl.String}
@@ -51,10 +53,12 @@ class Guarantees:
         self.ended = _ENDED.to_frame()
         self.takes = pl.DataFrame(schema=_TAKES | {"row": pl.Int64})
 
-    def close(self, roster: Roster, now: float) -> None:
+    def close(self, roster: Roster, settings: Settings, now: float) -> None:
         """Graduation and demotion leave a promise standing. A breaker or an operator voids it."""
         stopped = np.isin(roster.stages(), (Stage.SUSPENDED, Stage.REMOVED, Stage.OUTSIDE))
-        stopped |= (roster["stage"] == Stage.RETIRED) & (roster["strikes"] > 0)
+        stopped |= (roster["stage"] == Stage.RETIRED) & (
+            roster["strikes"] > settings.breakers.retrials
+        )
         rows = np.flatnonzero(
             (roster["promised"] > 0) & (stopped | (now >= roster["promise_ends"]))
         )
@@ -80,7 +84,8 @@ class Guarantees:
         running = claims(roster, settings, traffic)
         rows = np.flatnonzero(roster.at(Stage.NURTURING) & (roster["promised"] == 0))
         own = points(roster["merit"][rows], roster["investment"][rows], tiers)
-        rows = rows[np.lexsort((-own, -roster["tier"][rows], ~roster.has(Flag.PRIORITISED)[rows]))]
+        own = np.log(own) - delay(roster, settings, traffic)[rows]
+        rows = rows[np.lexsort((-own, ~roster.has(Flag.PRIORITISED)[rows]))]
 
         ends = now + rule.days * DAY
         requests = max(traffic.outlook.requests(now, ends), 1.0)
@@ -110,6 +115,16 @@ class Guarantees:
             roster["impressions"][rows],
             ends,
         )
+
+
+def delay(roster: Roster, settings: Settings, traffic: Traffic) -> Floats:
+    """Taken off the logarithm of an item's points, so that traffic goes where it can soon lead to
+    graduation: not to one that has had its impressions, or cannot have them within its stay."""
+    lacking = settings.graduation.impressions - roster["impressions"]
+    daily = traffic.outlook.requests(traffic.now, traffic.now + DAY) / traffic.recent
+    days = lacking / np.maximum(_WON * roster["covered"] * daily, 1e-9)
+    left = settings.days - (traffic.now - roster["joined"]) / DAY
+    return np.where((lacking > 0) & (days < left), days / settings.days, _HOPELESS)
 
 
 def delivered(roster: Roster) -> Floats:

@@ -3,16 +3,19 @@
 import numpy as np
 import polars as pl
 
-from trimtab.arrays import Ints, Mask
+from trimtab.arrays import Ints
 from trimtab.data import names
 from trimtab.data.hashing import hash_labels
 from trimtab.data.table import Table
+from trimtab.data.times import numeric_seconds
 from trimtab.formula import Column, evaluate, fields, holds
 from trimtab.traffic.books.index import paired
 from trimtab.traffic.programme.potential import Results, potential
 from trimtab.traffic.programme.roster import Roster
 from trimtab.traffic.programme.settings import Settings
 
+LAUNCHED = "launched_at"
+_MOST_RESCORED = 20_000
 _MOST_EXAMPLES, _LEAST_EXAMPLES = 10_000, 30
 _LEAST_RECALLS = 20.0
 
@@ -31,7 +34,10 @@ class Listings:
         settings, table = self._settings, Table(frame, "items")
         effort = [settings.effort] if settings.investment or "investment" in table else []
         price, category = ([Column(n)] if n in table else [] for n in (names.PRICE, names.CATEGORY))
-        read = fields([settings.selector, *effort, *price], [Column(names.ITEM), *category])
+        launch = [Column(LAUNCHED)] if LAUNCHED in table else []
+        read = fields(
+            [settings.selector, *effort, *price, *launch], [Column(names.ITEM), *category]
+        )
         columns = table.read(read)
         items = columns.text(names.ITEM).strings()
         columns.require(items != "", f"column '{names.ITEM}' is empty")
@@ -46,6 +52,7 @@ class Listings:
 
         rows = roster.add(items)
         roster["is_new"][rows], roster["investment"][rows] = is_new, investment
+        roster["launched"][rows] = numeric_seconds(columns.number(LAUNCHED)) if launch else np.nan
         roster["category"][rows] = groups
         roster["band"][rows] = paired(groups, doublings.view(np.uint64))
         parts = [part for part in (self.frame, frame[columns.source_rows]) if len(part)]
@@ -53,8 +60,13 @@ class Listings:
         latest = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
         self.frame, self._rows = pl.concat(parts, how="diagonal_relaxed")[latest], rows[latest]
 
-    def score(self, roster: Roster, chosen: Mask) -> None:
-        """Learns from the merit of established items. Boosted ones would be a chosen few."""
+    def score(self, roster: Roster, day: int | None) -> None:
+        """Learns from the merit of established items, since boosted ones are a chosen few. On a new
+        `day` it also scores earlier items again, in turns where they are many."""
+        chosen = roster["is_new"] & ~roster["is_scored"]
+        if day is not None:
+            turns = 1 + int(roster["is_new"].sum()) // _MOST_RESCORED
+            chosen |= roster["is_new"] & (np.arange(roster.size) % turns == day % turns)
         settings, rows = self._settings, self._rows
         is_known = (roster["joined"] == 0) & ~roster["is_new"]
         is_known = (is_known & (roster["recalls"] >= _LEAST_RECALLS))[rows]

@@ -82,7 +82,7 @@ class Programme(Memory):
         counts.add(roster, shown, rows, boosted=extra, cost=cost)
         self.spending.charge(shown, extra, cost)
         self.audience.served(roster, shown, rows, times, extra)
-        wanted = listed & covered & (roster.active | (roster["promised"] > 0))[rows]
+        wanted = listed & covered & ((roster["tier"][rows] > 0) | (roster["promised"][rows] > 0))
         self.queries.add(shown, rows, wanted, nodes, self.settings.guarantees.by)
         if self.settings.probing.method.startswith("cem"):
             self._note_gains(shown, rows, extra, cost)
@@ -134,7 +134,7 @@ class Programme(Memory):
         corrections = self.responses.calibration.corrections(now)
         estimate(roster, settings, corrections)
         if is_new_day or now >= self.clock.scored + _HOUR:
-            self.listings.score(roster, roster["is_new"] & (is_new_day | ~roster["is_scored"]))
+            self.listings.score(roster, self.clock.day if is_new_day else None)
             self.clock.scored = now
         stages.release(roster, settings, now)
         stages.admit(roster, settings, now)
@@ -148,7 +148,7 @@ class Programme(Memory):
             if rule.down_weighting:
                 roster["weight"] = breakers.down_weights(roster, recent)
             tiers.review(roster, settings, now)
-        self.guarantees.close(roster, now)
+        self.guarantees.close(roster, settings, now)
         if is_new_day:
             probing.end_round(roster, self.gains.frame, settings, random)
             self.gains.frame = self.gains.frame.clear()
@@ -160,7 +160,7 @@ class Programme(Memory):
         allowance = spending.left(settings) / to_come if to_come else 0.0
         if is_new_day:
             self.guarantees.grant(roster, settings, self.queries, traffic, allowance)
-            self.queries.fade(roster.active | (roster["promised"] > 0))
+            self.queries.fade((roster["tier"] > 0) | (roster["promised"] > 0))
         owed = claims(roster, settings, traffic, is_funded=allowance > 0)
         roster["bid"], spreads, spending.rate = competition.compete(
             roster, settings, owed, traffic, allowance / spending.fulfilment, random

@@ -1,4 +1,4 @@
-"""Where enrolled items just miss the page, by scene and query, and guarantees shared over them."""
+"""Where tiered items just miss the page, by scene and query, and guarantees shared over them."""
 
 import numpy as np
 import polars as pl
@@ -46,7 +46,7 @@ class Queries:
         self.nodes = Sums(_NODES, "node", names.SCENE, "query")
 
     def add(self, shown: Showings, rows: Ints, wanted: Mask, nodes: Keys, by: str) -> None:
-        """`wanted` marks the rows of the batch that are of enrolled items and may be boosted."""
+        """`wanted` marks the rows of the batch that are of tiered items and may be boosted."""
         batch, auction = shown.batch, shown.given.auction
         distinct, firsts, owners = np.unique(nodes, return_index=True, return_inverse=True)
         scenes, queries = (labels_of(batch, n)[firsts].tolist() for n in (names.SCENE, by))

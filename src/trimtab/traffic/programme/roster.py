@@ -59,9 +59,10 @@ _BLANK: dict[str, Any] = {
     "reason": np.array("", object),
     "key": np.uint64(0),
     "bid_at": np.float64("-inf"),
+    "launched": np.float64("nan"),
     "known": np.float64("nan"),
     **dict.fromkeys(("category", "band"), np.uint64(0)),
-    **dict.fromkeys(("stage", "tier", "flags", "strikes"), np.int8(0)),
+    **dict.fromkeys(("stage", "tier", "flags", "strikes", "stage_before"), np.int8(0)),
     **dict.fromkeys(("is_new", "is_scored", "is_promising"), np.False_),
     **dict.fromkeys(
         ("potential", "merit", "doubt", "weight", "click_factor", "order_factor"), np.float64(1)

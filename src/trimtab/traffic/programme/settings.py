@@ -118,7 +118,7 @@ class Settings(Section, frozen=True, dict=True):
     investment: str | None = None
     """A formula on the items table, cut to [0, 1]. Left out, the column of that name if any."""
     days: _Days = 30
-    """The longest stay."""
+    """The longest stay, counted from the column `launched_at` where the items have it."""
     timezone: _Label = "UTC"
     window: _Label = "7d"
     """How long after its click an order may come."""

@@ -12,7 +12,7 @@ _UNDER_WAY = (Stage.WAITING, Stage.TESTING, Stage.NURTURING, Stage.SUSPENDED)
 
 def admit(roster: Roster, settings: Settings, now: float) -> None:
     is_new, rule = roster.at(Stage.OUTSIDE) & roster["is_new"], settings.admission
-    roster["joined"][is_new] = now
+    roster["joined"][is_new] = np.fmin(roster["launched"][is_new], now)
     promising = roster["is_promising"] & (rule.potential > 0) | (rule.potential == 1)
     rows = np.flatnonzero(is_new & ~promising)
     why = "New. It waits until its potential or its natural traffic admits it."
@@ -21,6 +21,9 @@ def admit(roster: Roster, settings: Settings, now: float) -> None:
     rows = np.flatnonzero((is_new | roster.at(Stage.WAITING)) & promising)
     why = f"Admitted by its potential, which is in the best {rule.potential:.0%} of new items."
     roster.move(rows, Stage.TESTING, now, why)
+
+    rows = np.flatnonzero(roster.at(Stage.WAITING) & roster.has(Flag.PRIORITISED))
+    roster.move(rows, Stage.TESTING, now, "Admitted, since it was prioritised by hand.")
 
     if rule.feedback:
         is_known = roster.at(Stage.WAITING) & (roster["recalls"] >= _LEAST_RECALLS)
