@@ -21,7 +21,7 @@ SCENARIO: dict[str, Any] = {
     "users": {"count": 700},
     "catalogue": {"items": 400, "categories": 6},
     "new_items": {"per_day": 4, "days": 14},
-    **{scene: {"candidates": 30} for scene in SCENES},
+    **{scene: {"candidates": 30, "click_rate": 0.1} for scene in SCENES},
 }
 PROGRAMME = {
     "budget": {"impressions": 30_000, "sales": 6_000},
@@ -82,7 +82,7 @@ class Shop:
         start = self._visitors.site.now
         promises = {
             "Weekly offers": ("discount > 0", {"metric": "impressions", "lift": 0.15}, 7),
-            "Category c4": ("category == 'c4'", {"metric": "impressions", "total": 24_000}, 14),
+            "Category c04": ("category == 'c04'", {"metric": "impressions", "total": 24_000}, 14),
         }
         return {
             name: {"items": items, "goal": goal, "start": start, "end": start + days * DAY}
