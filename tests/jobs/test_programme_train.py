@@ -2,14 +2,23 @@ import json
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 import trimtab
+from tests.engine.campaigns.shop import HOUR, START, request
+from tests.engine.programme.launches import NEW, PROGRAMME, TABLE, browse, replaying
 from trimtab.cli import app
+from trimtab.data.batch import Batch
+from trimtab.data.columns import Columns
+from trimtab.engine.programme.posted import Posted
 from trimtab.errors import InputError
+from trimtab.formula import Text
+from trimtab.ranking.page import Page
+from trimtab.ranking.policy import Policy
 from trimtab.simulation.market import Market
 from trimtab.simulation.programme import ProgrammeRun
 from trimtab.simulation.scenarios import load_scenario
@@ -29,6 +38,7 @@ WORLD = {
     "feed": {"candidates": 30},
 }
 BUDGET = 18_000
+IDS = "request_id", "user_id"
 PLAIN = {"budget": {"impressions": BUDGET}}
 
 
@@ -115,6 +125,29 @@ def test_a_suspended_item_gets_no_boost(run):
     run.advance(9)
     gained = run.referee.extra - had
     assert gained.sum() > 0 == gained[favourites].sum()
+
+
+def test_a_live_engine_serves_the_networks_choices(trained, tmp_path):
+    with replaying(tmp_path) as engine:
+        engine.programme.start(PROGRAMME | {"boosts": {"dqn": str(trained[0] / "model")}})
+        engine.overrides.direct("enrol", NEW)
+        browse(engine, 0, 60, START, 2 * HOUR)
+        pages, _ = browse(engine, 60, 30, START + 2 * HOUR, 30)
+        plan = msgspec.msgpack.decode(Posted.latest(engine.store).plan, type=Plan)
+        engine.flush()
+        assert not trimtab.parity(tmp_path, items=TABLE).differing
+    assert len(Targets.from_bytes(plan.targets).users) > 1
+    policy, changed = Policy.of("pctr * pcvr", Page(5)), 0
+    for number, page in enumerate(pages, 60):
+        asked = request(number)
+        ids = {name: Text.of([asked[name]] * len(asked["candidates"]["item_id"])) for name in IDS}
+        own = asked["candidates"] | {"item_id": Text.of(asked["candidates"]["item_id"])}
+        batch = Batch.group(Columns.of(ids | {n: own[n] for n in ("item_id", "pctr", "pcvr")}))
+        ranked = (policy.rank(batch, b).pages.rows for b in (plan.boosts(policy, batch), None))
+        boosted, natural = (batch.items[rows].strings().tolist() for rows in ranked)
+        assert page.items == boosted
+        changed += boosted != natural
+    assert changed
 
 
 def test_the_model_runs_without_pytorch(trained):

@@ -1,9 +1,14 @@
+from datetime import date, time
+
 import numpy as np
 import polars as pl
 import pytest
 
 from trimtab.errors import InputError
+from trimtab.traffic.programme.insights import Insights
+from trimtab.traffic.programme.keyed import keys_of
 from trimtab.traffic.programme.potential import Results, potential
+from trimtab.traffic.programme.preference import Preference
 
 COUNT, OLD = 2_000, 1_600
 
@@ -71,3 +76,29 @@ def test_with_no_history_all_items_are_alike():
 def test_results_must_fit_the_items():
     with pytest.raises(InputError, match="observed: expected a number"):
         potential(pl.DataFrame({"price": [1.0]}), Results(np.array([np.nan]), np.ones(1)))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 60])
+def test_odd_columns_stop_nothing(rows):
+    odd = {
+        "sizes": [[38, 39], [40], None],
+        "ragged": [[0.5], [0.5, np.nan], []],
+        "ragged text": ["[1, 2]", "[3]", ""],
+        "tags": [["warm", "wool"], [], None],
+        "nested": [{"a": 1}] * 3,
+        "bytes": [b"\xff"] * 3,
+        "huge": [np.inf, -1e308, 1e308],
+        "launched": [date(2026, 1, 1), None, date(2026, 1, 2)],
+        "opens": [time(9), time(10), None],
+        "flag": [True, False, None],
+        "category": [None] * 3,
+        "title": ["丝绸衬衫", "<b>", "a b c"],
+    }
+    table = pl.concat([pl.DataFrame(odd)] * 20).head(rows).with_row_index("item_id")
+    found = potential(table, Results(np.arange(rows) % 3 * 1e6, np.full(rows, 1e-3)))
+    assert (np.isfinite(found.mean) & (found.spread > 0)).all()
+    users = table.rename({"item_id": "user_id"})
+    assert Preference(users).learn(0.0).keys.size == 0
+    insights = Insights(table, users)
+    insights.shown(keys_of(table, "item_id"), np.ones(rows), np.ones(rows))
+    assert not insights.of("0", 1.0).attributes

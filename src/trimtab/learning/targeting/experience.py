@@ -81,13 +81,13 @@ class Experience:
             self._steps.pop(0)
         rows = np.flatnonzero(positions)
         requests = lot.offsets.searchsorted(rows, side="right") - 1
-        shown = lot.users[requests], lot.items[rows], lot.times[requests], lot.is_new[rows]
+        users, items, times = lot.users[requests], lot.items[rows], lot.times[requests]
+        is_new, hit = lot.is_new[rows], lot.clicked[rows]
         expected = lot.click_rates[rows] * self.exposure[positions[rows] - 1]
-        users, items, times, is_new = (part[lot.clicked[rows]] for part in shown)
-        self.behaviour.shown(*shown, expected)
-        self.behaviour.clicked(users, items, times, is_new)
-        self.preference.shown(shown[0], *shown[2:], expected)
-        self.preference.clicked(users, times, is_new)
+        self.behaviour.shown(users, items, times, is_new, expected)
+        self.behaviour.clicked(users[hit], items[hit], times[hit], is_new[hit])
+        self.preference.shown(users, times, is_new, expected)
+        self.preference.clicked(users[hit], times[hit], is_new[hit])
 
     def transitions(self) -> tuple[Transitions, Keys]:
         """And the user of each."""

@@ -14,7 +14,7 @@ from trimtab.learning.export import to_onnx
 from trimtab.learning.q_learning import QLearner
 from trimtab.learning.targeting.experience import Experience
 from trimtab.learning.targeting.towers import TwoTowerQ
-from trimtab.learning.training import Training, fit, minibatches
+from trimtab.learning.training import Stateful, Training, fit, minibatches
 from trimtab.learning.transitions import Transitions
 from trimtab.traffic.programme.targeting import model
 from trimtab.traffic.programme.targeting.behaviour import ITEM_FEATURES, USER_FEATURES
@@ -73,7 +73,7 @@ def learn(sources: Sequence[Experience], training: Training) -> tuple[model.Towe
         factors, predicted, clicked = _outcomes(learner, held)
         return float(np.mean(clicked * np.log(factors) - factors * predicted))
 
-    parts = {"network": network, "optimiser": learner.optimizer}
+    parts: dict[str, Stateful] = {"network": network, "optimiser": learner.optimizer}
     curve = fit("the personalised DQN", parts, epoch, merit, training, identity=tuple(everything))
     factors, predicted, clicked = _outcomes(learner, held)
     level = float(np.average(factors, weights=predicted))

@@ -71,9 +71,8 @@ class TwoTowerQ(nn.Module):
     def parts(self, states: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """V; and by item and position the towers' product, the predicted clicks and the cost."""
         sizes = [ITEM_FEATURES, 1, len(self.exposure)]
-        items, rates, costs = (
-            states[:, USER_FEATURES:].unflatten(1, (-1, sum(sizes))).split(sizes, 2)
-        )
+        options = torch.unflatten(states[:, USER_FEATURES:], 1, (-1, sum(sizes)))
+        items, rates, costs = torch.split(options, sizes, 2)
         summary = self.towers.summary(states[:, :USER_FEATURES])
         pairs = self.towers.of_users(summary)[:, None] * self.towers.of_items(items)
         return self.value(summary), pairs @ self.positions().T, rates * self.exposure, costs

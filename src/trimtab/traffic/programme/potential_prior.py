@@ -69,12 +69,13 @@ def prior_of(
             change = term.refit(trust, misses)
             logs, misses = logs + change, misses - change
     logs = np.sum([term.features @ term.weights for term in terms], axis=0)
-    doubts = np.sum([term.doubts() for term in terms], axis=0)
-    leverage = (trust * doubts[rows]).clip(max=0.8)
-    logs[rows] -= (leverage / (1 - leverage) * misses).clip(-1, 1)
+    doubts = np.array([term.doubts() for term in terms])
+    # Take back what each row pulled its own fit by, which spares refitting without it.
+    unpulled = np.prod((1 - trust * doubts[:, rows]).clip(0), axis=0).clip(0.2)
+    logs[rows] -= ((1 / unpulled - 1) * misses).clip(-1, 1)
     level = terms[0].weights[0]
     mean = np.exp(logs.clip(level - _MOST_LOG, level + _MOST_LOG))
-    return Prior(mean, np.sqrt(spread**2 + doubts.clip(max=1)))
+    return Prior(mean, np.sqrt(spread**2 + doubts.sum(axis=0).clip(max=1)))
 
 
 class _Term:

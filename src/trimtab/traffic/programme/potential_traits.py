@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -15,13 +16,14 @@ from trimtab.data.cells import to_numbers
 from trimtab.data.codes import factorize, to_series
 from trimtab.data.columns import Columns
 from trimtab.data.vectors import Vectors
-from trimtab.errors import RowError, located
+from trimtab.errors import RowError
 from trimtab.formula import Text
 
 Attributes = pl.DataFrame | Columns
-Features = Floats | sparse.csr_array
+Features: TypeAlias = Floats | sparse.csr_array
 _MOST_WORDS = 256
 _ANCHORS = 48
+_VECTOR = r"^\[[-\d\s.,eE+]*\]$"
 _WORD = r"\p{Han}|[\w&&\P{Han}]{2,}"
 
 
@@ -32,9 +34,8 @@ def traits_of(table: Attributes) -> dict[str, Floats | Text | Vectors]:
         found = {**table.texts, **table.numbers, **table.vectors}
     else:
         for cells in table.drop(names.IDS, strict=False):
-            with located(f"column '{cells.name}'"):
-                if (trait := _read(cells)) is not None:
-                    found[cells.name] = trait
+            if (trait := _read(cells)) is not None:
+                found[cells.name] = trait
     return {
         name: Text.of_numbers(trait) if _is_code(name) and isinstance(trait, np.ndarray) else trait
         for name, trait in found.items()
@@ -44,7 +45,7 @@ def traits_of(table: Attributes) -> dict[str, Floats | Text | Vectors]:
 
 def feature_groups(table: Attributes) -> Iterator[tuple[str, Features]]:
     """A missing value gives zeros, and so the average."""
-    for name, trait in traits_of(table).items():
+    for name, trait in traits_of(table).items() if len(table) else ():
         if isinstance(trait, Vectors):
             group = _likeness(trait)
         elif isinstance(trait, Text):
@@ -66,20 +67,27 @@ def _is_code(name: str) -> bool:
 
 
 def _read(cells: pl.Series) -> Floats | Text | Vectors | None:
+    """Lists that are not embeddings, such as the sizes on offer, are words."""
     if isinstance(cells.dtype, pl.List | pl.Array):
-        if cells.dtype.inner.is_numeric():
-            return Vectors.of_cells(cells)
-        if cells.dtype.inner.is_nested():
+        if cells.dtype.inner.is_float():
+            with suppress(RowError):
+                return Vectors.of_cells(cells)
+        if not _is_plain(cells.dtype.inner):
             return None
         return factorize(cells.cast(pl.List(pl.String)).list.join(" "))
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if not _is_plain(cells.dtype):
         return None
     if not _is_code(cells.name):
         with suppress(RowError):
             return to_numbers(cells)
-        if cells.cast(pl.String).drop_nulls().head(20).str.contains(r"^\[[-\d\s.,eE+]*\]$").all():
-            return Vectors.of_cells(cells.cast(pl.String))
+        if cells.cast(pl.String).drop_nulls().head(20).str.contains(_VECTOR).all():
+            with suppress(RowError):
+                return Vectors.of_cells(cells.cast(pl.String))
     return factorize(cells.cast(pl.String))
+
+
+def _is_plain(dtype: pl.DataType | type[pl.DataType]) -> bool:
+    return not dtype.is_nested() and dtype not in (pl.Binary, pl.Object)
 
 
 def _curve(values: Floats) -> Floats:

@@ -37,7 +37,8 @@ class Audiences:
     def __init__(self, users: Attributes | None = None) -> None:
         self._groups = [(LIKING, band) for band in BANDS]
         keys = np.zeros(0, np.uint64) if users is None else keys_of(users, names.USER)
-        order, columns = np.argsort(keys), []
+        order = np.argsort(keys)
+        columns: list[Ints] = []
         for name, trait in ({} if users is None else traits_of(users)).items():
             text = grouped(trait, _MOST_GROUPS, 3) if len(columns) < _MOST_ATTRIBUTES else None
             if text is not None and (text.codes >= 0).mean() > 0.2:
