@@ -86,7 +86,7 @@ def _read(cells: pl.Series) -> Floats | Text | Vectors | None:
     return factorize(cells.cast(pl.String))
 
 
-def _is_plain(dtype: pl.DataType | type[pl.DataType]) -> bool:
+def _is_plain(dtype: pl.DataType | pl.datatypes.DataTypeClass) -> bool:
     return not dtype.is_nested() and dtype not in (pl.Binary, pl.Object)
 
 
