@@ -13,7 +13,7 @@ from trimtab.data.log import LogReader
 from trimtab.data.table import Aliases, Table, TableSource
 from trimtab.errors import InputError, located
 from trimtab.formula import column_names
-from trimtab.jobs.train import Settings, read_outcomes
+from trimtab.jobs.training_log import Settings, read_outcomes
 from trimtab.prediction.behaviour.logged import actions_in, actions_of_events, listed_in
 from trimtab.prediction.behaviour.trails import Actions, Trails
 from trimtab.prediction.candidates import Candidates
@@ -73,7 +73,9 @@ def predict(
     _require_features(reader, recipe)
     rows = Candidates.read(reader, recipe, with_outcomes=False)
     with progress.step("Predicting"):
-        described = behaviour and rows.described(behaviour, Trails(Actions.joined(actions)), listed)
+        described = None
+        if behaviour:
+            described = rows.described(behaviour, Trails(Actions.joined(actions)), listed)
         inputs = rows.inputs(history, described)
         predictions = model.predictors.predict(inputs)
     scored = rows.table(rows.segments(inputs.features) | predictions)

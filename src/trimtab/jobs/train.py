@@ -10,46 +10,30 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from trimtab import extras, progress
-from trimtab.arrays import Floats, Mask
+from trimtab import extras
 from trimtab.data import names
 from trimtab.data.artefacts import to_json, write_files
 from trimtab.data.columns import Columns
 from trimtab.data.config import ConfigSource, config_name, read_config
-from trimtab.data.log import LogReader, logged_positions
+from trimtab.data.log import LogReader
 from trimtab.data.table import Aliases, TableSource
 from trimtab.errors import InputError, located
-from trimtab.evaluation.outcomes import LOGGED_POSITION, Outcomes
 from trimtab.formula import Text, evaluate_text, parse
+from trimtab.jobs.training_log import Settings, TrainingLog
 from trimtab.prediction.assessment import Assessment, assess
-from trimtab.prediction.behaviour.features import Behaviour
-from trimtab.prediction.behaviour.logged import actions_in, catalogue_of, listed_in
-from trimtab.prediction.behaviour.shelves import Shelves
-from trimtab.prediction.behaviour.trails import Trails
-from trimtab.prediction.candidates import Candidates
+from trimtab.prediction.courses import moment, plan_courses
 from trimtab.prediction.draft import draft_goals
 from trimtab.prediction.fitting import Learner
-from trimtab.prediction.history import IS_NEW_CATEGORY, History
-from trimtab.prediction.increments import Counter
-from trimtab.prediction.labels import label
-from trimtab.prediction.leaks import refuse_named_outcomes, refuse_telling_features
+from trimtab.prediction.history import IS_NEW_CATEGORY
+from trimtab.prediction.leaks import refuse_named_outcomes
 from trimtab.prediction.model import Model, model_files, parquet_bytes
-from trimtab.prediction.past import increments_of
-from trimtab.prediction.predictor import Observed
 from trimtab.prediction.predictors import Forest
 from trimtab.prediction.recipe import WEIGHT, Recipe
-from trimtab.prediction.rolling import moment, roll
-from trimtab.ranking.page import Page
+from trimtab.prediction.rolling import roll
 
 FORMAT_VERSION = 1
 SCORED_FILE = "scored.parquet"
 GOALS_FILE = "goals.draft.toml"
-
-
-class Settings(Recipe, frozen=True):
-    """A training file."""
-
-    page: Page = Page()
 
 
 @dataclass(frozen=True)
@@ -99,21 +83,12 @@ def train(
         recipe.check_names()
         refuse_named_outcomes(recipe, reader)
     learner = _learner(recipe, seed, device, out)
-    log, targets, past = read_outcomes(reader, recipe)
-    behaviour = actions = described = None
+    read = TrainingLog.read(reader, recipe, config_name(settings))
+    log, inputs, labelled = read.log, read.inputs, read.labelled
     with located(config_name(settings)):
-        with progress.step("Computing features"):
-            refuse_telling_features(recipe, log.columns, targets)
-            labelled = label(log, targets, reader.events, recipe.joined_columns(reader))
-            if recipe.behaviour:
-                listing = reader.attributes.get(names.ITEM)
-                shelves, listed = Shelves(catalogue_of(log, listing)), listed_in(listing, recipe)
-                behaviour = Behaviour.unfitted(recipe.behaviour, shelves)
-                actions = actions_in(reader, behaviour, log, targets, listed)
-                described = log.described(behaviour, Trails(actions), listed)
-            inputs = log.inputs(History(tuple(targets)).plus(past), described)
-            _segments(recipe, log.columns, inputs.features)  # for its checks
-        rolled = roll(log, inputs, labelled.heads, seed, behaviour, learner)
+        _segments(recipe, log.columns, inputs.features)  # for its checks
+        courses = plan_courses(log, inputs, labelled.heads, read.behaviour, seed)
+        rolled = roll(log, courses, seed, learner)
 
     features = inputs.features.with_numbers(rolled.levels)
     added = {WEIGHT: log.batch.per_row(log.batch.weights)} if data.weight else {}
@@ -127,7 +102,7 @@ def train(
     result = TrainResult(
         len(log.columns),
         len(scored),
-        list(map(moment, rolled.cuts)),
+        [moment(course.cut) for course in courses[:-1]],
         {
             name: assess(
                 rolled.predictions[name], labelled.targets[name], log.batch, segments, kept
@@ -138,56 +113,13 @@ def train(
         log.notes + _assumptions(recipe),
         draft_goals(recipe, SCORED_FILE, msgspec.to_builtins(recipe.page)),
         scored,
-        Model(stored, rolled.predictors, past, rolled.behaviour, actions),
+        Model(stored, rolled.predictors, read.past, courses[-1].behaviour, read.actions),
     )
     if out is not None:
         files = {SCORED_FILE: parquet_bytes(scored), "training.json": to_json(result.to_dict())}
         files |= {GOALS_FILE: result.goals.encode()} if result.goals else {}
         write_files(Path(out), model_files(result.model, "model") | files)
     return result
-
-
-def read_outcomes(
-    reader: LogReader, recipe: Settings
-) -> tuple[Candidates, dict[str, Observed], Columns]:
-    """A log, its targets' outcomes, and the increments of its history."""
-    if names.TIMESTAMP not in reader:
-        raise InputError(
-            f"{reader.candidates.missing(names.TIMESTAMP)} Training needs it to tell the past from "
-            'the future: map yours with columns = { timestamp = "…" } under [data].'
-        )
-    all_known = recipe.data.outcomes == "all"
-    if not all_known and names.POSITION not in reader:
-        raise InputError(
-            f"{reader.candidates.name}: there is no column 'position' to tell which rows were "
-            'shown. If every row\'s outcome is known, set outcomes = "all" under [data].'
-        )
-    log = Candidates.read(reader, recipe, with_outcomes=True)
-    stored = log.batch.columns
-    if not all_known:
-        stored = stored.with_numbers(
-            {LOGGED_POSITION: logged_positions(log.batch, reader.position)}
-        )
-    exposures = Outcomes(recipe.page, all_known).exposure(stored)
-    shown = exposures > 0
-
-    def values(source: str, rows: Mask) -> Floats:
-        found, formula = np.full(len(rows), np.nan), recipe.data.formula(source, "targets")
-        found[rows] = Outcomes(recipe.page, all_known=True).rates(stored[rows], formula)
-        stored.require(~(found < 0), f"the outcome {source} is negative")
-        return found
-
-    targets = {}
-    values(recipe.features.familiar or "0", shown)  # for its checks
-    for name, target in recipe.full_targets.items():
-        if target.given is None:
-            targets[name] = Observed(values(target.outcome, shown), exposures)
-        else:  # position has done its work once the condition holds
-            happened = values(target.given, shown) > 0
-            targets[name] = Observed(values(target.outcome, happened), np.ones(len(shown)))
-    counter = Counter(recipe, recipe.joined_columns(reader))
-    items = reader.attributes.get(names.ITEM)
-    return log, targets, increments_of(log, exposures, counter, reader.events, items)
 
 
 def _learner(
@@ -227,8 +159,8 @@ def _assumptions(recipe: Recipe) -> list[str]:
     for name, target in recipe.full_targets.items():
         if target.early:
             notes.append(
-                f"{name} learns early outcomes from rows that are {target.early} old, and late ones "
-                f"from those that are {recipe.data.window} old. Only those are judged."
+                f"{name} learns early outcomes from rows that are {target.early} old, and late "
+                f"ones from those that are {recipe.data.window} old. Only those are judged."
             )
         if target.negatives < 1:
             notes.append(

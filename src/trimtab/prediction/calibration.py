@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from trimtab.arrays import Floats, Ints
+from trimtab.arrays import Floats, Ints, Mask
 from trimtab.data.config import Section
 from trimtab.prediction.predictor import Observed
 
@@ -28,25 +28,24 @@ class Correction(Section, frozen=True):
         logits: Floats,
         observed: Observed,
         weights: Floats,
-        segments: Mapping[str, Floats],
-        unseen: Ints | None,
+        segments: Mapping[str, Mask],
+        unseen: Ints,
         is_logistic: bool,
     ) -> Self:
         """Outcomes are in the predictor's unit. Overconfidence shows only on rows that it was not
         fitted on, so the slope comes from those `unseen`; the shifts need all the rows there are.
         """
-        rates, weights = observed.outcomes / observed.exposures, weights * observed.exposures
-        weights, ones, slope = weights / weights.mean(), np.ones(len(logits)), 1.0
-        if unseen is not None:
-            own, design = logits[unseen], np.column_stack([ones, logits])[unseen]
-            priors = np.array([1e-3, _SLOPE_PRIOR])
-            slope += _regress(own, design, rates[unseen], weights[unseen], priors, is_logistic)[1]
+        rates, ones = observed.outcomes / observed.exposures, np.ones(len(logits))
+        weights = weights / weights[rates > 0].mean() * observed.exposures
+        own, design = logits[unseen], np.column_stack([ones, logits])[unseen]
+        priors = np.array([1e-3, _SLOPE_PRIOR])
+        slope = 1 + _regress(own, design, rates[unseen], weights[unseen], priors, is_logistic)[1]
         design = np.column_stack([ones, *segments.values()])
         priors = np.array([1e-3, *[_SHIFT_PRIOR] * len(segments)])
         shift, *own = _regress(slope * logits, design, rates, weights, priors, is_logistic).tolist()
         return cls(float(slope), shift, dict(zip(segments, own, strict=True)))
 
-    def applied(self, logits: Floats, segments: Mapping[str, Floats]) -> Floats:
+    def applied(self, logits: Floats, segments: Mapping[str, Mask]) -> Floats:
         logits = self.slope * logits + self.shift
         for name, shift in self.segments.items():
             logits += shift * segments[name]

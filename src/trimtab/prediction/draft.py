@@ -20,12 +20,13 @@ def draft_goals(recipe: Recipe, table: str, page: Mapping[str, object]) -> str |
     if recipe.features.user and recipe.features.category and recipe.features.history is not False:
         expected, observed = (product([part, Column(IS_NEW_CATEGORY)]) for part in metrics[last])
         metrics[f"{last}_in_new_category"] = expected, observed
+    is_sampled = any(target.negatives < 1 for target in recipe.full_targets.values())
     data = {"candidates": table, "outcomes": recipe.data.outcomes, "split": "time"}
     sections: dict[str, Mapping[str, object]] = {
         "data": data | {"weight": WEIGHT if recipe.data.weight else None},
         "page": page,
         "metrics": {
-            name: {"expected": str(expected), "observed": str(observed)}
+            name: {"expected": str(expected), "observed": None if is_sampled else str(observed)}
             for name, (expected, observed) in metrics.items()
         },
         "goal": {
@@ -49,7 +50,10 @@ def _metrics(recipe: Recipe) -> dict[str, _Metric]:
             if (parent := by_outcome.get(parse(target.given))) is None:
                 continue
             happened = call(">", parent[1], 0)
-            metric = product([parent[0], Column(name)]), call("where", happened, outcome, 0)
+            # While the second window is open the whole row is unknown, and not just its clicks.
+            whole = product([happened, outcome])
+            observed = whole if target.early else call("where", happened, outcome, 0)
+            metric = product([parent[0], Column(name)]), observed
         plain = str(outcome).isidentifier() and str(outcome).isascii()
         by_outcome[outcome] = metric
         metrics[str(outcome) if plain and str(outcome) not in metrics else f"{name}_sum"] = metric

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from trimtab.arrays import Floats, Ints, Mask
+from trimtab.prediction.behaviour.features import Behaviour
 from trimtab.prediction.calibration import Correction
 from trimtab.prediction.labels import Labels
 from trimtab.prediction.predictor import Link, Observed, Predictor
@@ -44,11 +45,13 @@ class Course:
     """What one model learns from."""
 
     name: str
+    cut: float
+    """It knows what was known before this time."""
     inputs: Inputs
+    behaviour: Behaviour | None
     lessons: dict[str, Lesson]
     segments: Mapping[str, Mask]
     """Those that are up-weighted."""
-    is_final: bool
 
 
 Learner = Callable[[Course], Learnt]
@@ -81,8 +84,8 @@ def calibrated(course: Course, learnt: Learnt, is_network: bool) -> Predictors:
                 logits[name][places[rows]],
                 Observed(seen.outcomes / link.scale, seen.exposures),
                 lesson.true_weights[rows],
-                {source: inside[rows] * 1.0 for source, inside in course.segments.items()},
-                np.arange(len(lesson.stopping)) if is_network else None,
+                {source: inside[rows] for source, inside in course.segments.items()},
+                np.arange(len(lesson.stopping)),
                 link.is_logistic,
             )
         heads[name] = Head(link.is_logistic, link.scale, link.ceiling, correction)

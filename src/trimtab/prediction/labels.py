@@ -64,6 +64,8 @@ def _split(
     read = fields([recipe.data.formula(target.outcome, "outcome")]).names
     if events is None or names.TIMESTAMP not in events.rows or set(read).isdisjoint(joined):
         raise InputError("two windows need an outcome that comes from events with timestamps")
+    if target.negatives < 1:
+        raise InputError("two windows need every row, not sampled negatives")
     if not 0 < early < window:
         raise InputError(f"must be shorter than the window under [data], {recipe.data.window}")
     if target.given is None or not np.isin(whole.outcomes[whole.known], (0, 1)).all():

@@ -107,7 +107,7 @@ class Predictors:
     ) -> dict[str, Floats]:
         """Of the targets that are `wanted`, or of all."""
         heads = [n for n in self.heads if wanted is None or n.removesuffix(LATE) in wanted]
-        segments = {s: holds(f, inputs.features)[rows] * 1.0 for s, f in self._segments.items()}
+        segments = {s: holds(f, inputs.features)[rows] for s, f in self._segments.items()}
         found = {}
         for name, logits in self.learnt.logits(inputs, rows, heads).items() if heads else ():
             head = self.heads[name]

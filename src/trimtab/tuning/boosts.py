@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from trimtab.data.batch import Batch
+from trimtab.errors import located
 from trimtab.formula import (
     Call,
     Formula,
@@ -15,15 +16,18 @@ from trimtab.formula import (
     substitute,
     walk,
 )
+from trimtab.tuning.gates import refuse_leaky_gates
 from trimtab.tuning.goals import Goals
 from trimtab.tuning.sample import Sample
 
 
-def refuse_boosts_on_negative_scores(goals: Goals, sample: Sample) -> None:
+def refuse_unsound_scores(goals: Goals, sample: Sample) -> None:
     if goals.shape is None or sample.score is None:
         return
     middles = {name: Number((low + high) / 2) for name, (low, high) in goals.shape.bounds.items()}
     metrics = {name: m.expected for name, m in goals.metrics.sums.items() if name not in middles}
+    with located(f"{goals.name}: policy.score"):
+        refuse_leaky_gates(substitute(sample.score, metrics), goals.shape.bounds)
     for side in sample.sides:
         side.map(_check, substitute(sample.score, metrics), middles)
 

@@ -19,7 +19,7 @@ from trimtab.evaluation.replay import Replay
 from trimtab.evaluation.rules import Rule
 from trimtab.formula import holds, product
 from trimtab.ranking.policy import Policy
-from trimtab.tuning.boosts import refuse_boosts_on_negative_scores
+from trimtab.tuning.boosts import refuse_unsound_scores
 from trimtab.tuning.calibration.kinds import calibrate_kinds
 from trimtab.tuning.calibration.metrics import calibrate
 from trimtab.tuning.goals import Goals
@@ -161,7 +161,7 @@ def _optimise(
     problem = Problem(goals, metrics, sample.tuning, groupings)
     reserves = np.zeros(len(problem.guards))
     if goals.shape and sample.score:
-        refuse_boosts_on_negative_scores(goals, sample)
+        refuse_unsound_scores(goals, sample)
         shaped = ParameterSearch(problem, goals.shape, sample.score)
         found = shaped.policy(reserves, EXACT) if goals.maximize else shaped.at((), reserves)
         return problem, shaped, found

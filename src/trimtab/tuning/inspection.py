@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trimtab.tuning import support
-from trimtab.tuning.boosts import refuse_boosts_on_negative_scores
+from trimtab.tuning.boosts import refuse_unsound_scores
 from trimtab.tuning.calibration.plots import compare
 from trimtab.tuning.choice import calibration_segments
 from trimtab.tuning.goals import Goals
@@ -29,7 +29,7 @@ class CheckResult:
 
 def inspect_log(goals: Goals) -> CheckResult:
     sample = read_sample(goals)
-    refuse_boosts_on_negative_scores(goals, sample)
+    refuse_unsound_scores(goals, sample)
     counts = support.survey(goals, sample)
     support.refuse_misleading(goals, counts)
     findings = support.findings(goals, sample, counts)

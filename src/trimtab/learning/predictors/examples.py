@@ -25,13 +25,13 @@ _STEP = 100_000
 class Examples:
     """`[group, row, …]`. Rows that pad a group, or that a head must not learn from, weigh 0."""
 
+    rows: int
     numbers: Tensor
     codes: Tensor
     rates: Tensor
     weights: Tensor
     requests: Tensor
     histories: Tensor
-    rows: int
 
     @classmethod
     def of(
@@ -43,10 +43,10 @@ class Examples:
         rows = np.unique(np.concatenate(taught))
         rates, weights = np.zeros((2, len(rows) + 1, len(taught)), np.float32)
         for head, (lesson, own) in enumerate(zip(course.lessons.values(), taught, strict=True)):
-            seen, places = lesson.labels.observed[own], np.searchsorted(rows, own)
+            seen, at = lesson.labels.observed[own], np.searchsorted(rows, own)
             weight = lesson.weights[own] * seen.exposures
-            rates[places, head] = seen.outcomes / seen.exposures / lesson.link.scale
-            weights[places, head] = weight / weight.mean()
+            rates[at, head] = seen.outcomes / seen.exposures / lesson.link.scale
+            weights[at, head] = weight / weight.mean()
         requests, places = _grouped(np.searchsorted(rows, described.offsets))
         parts = [
             encoding.rows(torch.from_numpy(network_rows(layout, course.inputs, some)))
@@ -55,7 +55,7 @@ class Examples:
         numbers, codes = (torch.cat(each)[places] for each in zip(*parts, strict=True))
         arrays = rates[places], weights[places], requests, described.histories
         tensors = numbers, codes, *map(torch.from_numpy, arrays)
-        return cls(*(tensor.to(device) for tensor in tensors), rows=len(rows))  # type: ignore[misc]
+        return cls(len(rows), *(tensor.to(device) for tensor in tensors))
 
     def __len__(self) -> int:
         return len(self.requests)

@@ -37,7 +37,7 @@ class Teacher:
         with repeatable(self.training.seed):
             pupil = Pupil(course, self.spec, self.training)
         pupil.learn()
-        if not course.is_final:
+        if course.cut < np.inf:
             return Attention(pupil.run, pupil.layout, list(course.lessons))
         with progress.step("Exporting the network"):
             rows = torch.zeros(2, 3, len(pupil.layout.names) + 2)
@@ -94,7 +94,7 @@ class Pupil:
         for groups in minibatches(len(examples), self._groups(examples, rows), random):
             loss = self._loss(self.network, examples, groups)
             self._optimiser.zero_grad()
-            (loss / rows).backward()
+            torch.autograd.backward(loss / rows)
             self._optimiser.step()
             with torch.no_grad():
                 total += loss
@@ -109,7 +109,7 @@ class Pupil:
 
     def _merit(self) -> float:
         examples = self._stopping
-        parts = torch.arange(len(examples)).split(self._groups(examples, _ROWS_AT_ONCE))
+        parts = torch.split(torch.arange(len(examples)), self._groups(examples, _ROWS_AT_ONCE))
         return -sum(float(self._loss(self.average, examples, g)) for g in parts) / examples.rows
 
     def _loss(

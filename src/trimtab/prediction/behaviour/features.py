@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from trimtab.prediction.behaviour.spec import (
 from trimtab.prediction.behaviour.trails import Actions, Trails
 from trimtab.prediction.history import KNOWN_AT
 
+T = TypeVar("T")
 ASKER, ASKED_AT = "asker", "asked_at"
 _COUNTS = slice(FEATURES.index(ACTIVITIES[0]), FEATURES.index(ACTIVITIES[-1]) + 1)
 
@@ -106,7 +107,7 @@ class Behaviour:
         """
         shelves, count, firsts = self.shelves, len(starts), offsets[:-1]
 
-        def of_requests(name: str, read: Callable[[str], object]) -> list:
+        def of_requests(name: str, read: Callable[[str], T]) -> list[T]:
             if (text := rows.texts.get(name)) is None:
                 return [read("")] * count
             return list(map(read, text.labels[text.codes[firsts]].tolist()))

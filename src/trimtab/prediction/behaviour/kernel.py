@@ -79,9 +79,9 @@ def describe(
                 of_items[same, _ORDERS if kind == ORDER else _CLICKS] += 1
                 if np.isnan(of_items[same, _AGE]):
                     of_items[same, _AGE] = age / _DAY
-            percentile, bucket = actions[at, PERCENTILE], 0
+            percentile, bucket = actions[at, PERCENTILE], 0.0
             if percentile >= 0:
-                bucket = int(_bucket(percentile))
+                bucket = _bucket(percentile)
                 of_categories[own, _PERCENTILES] += percentile
                 of_categories[own, _PRICED] += 1
                 if priced < RECENT:
@@ -90,7 +90,7 @@ def describe(
                 priced, percentiles = priced + 1, percentiles + percentile
             if steps < histories.shape[1]:
                 step = histories[request, steps]
-                step[0], step[1], step[2] = max(item, 0), category, bucket
+                step[0], step[1], step[2] = max(item, 0), category, int(bucket)
                 step[3] = 1 + kind * AGES + min(int(np.log(1 + age / 30) / np.log(3)), AGES - 1)
                 steps += 1
 

@@ -102,10 +102,7 @@ def actions_of_events(
     if log is not None:
         firsts = log.batch.offsets[:-1]
         pages = _complete(log.behaviour_columns[firsts])
-        place = pl.Series(rows.text(names.REQUEST).labels.tolist(), dtype=pl.String).replace_strict(
-            log.batch.request_ids.strings().tolist(), range(len(firsts)), default=-1
-        )
-        page = place.to_numpy().astype(int)[rows.text(names.REQUEST).codes]
+        page = rows.text(names.REQUEST).codes_in(log.batch.request_ids.strings())
         asked = log.starts[firsts][page]
         tied = (page >= 0) & (rows.number(names.TIMESTAMP) - asked <= log.recipe.window)
         scenes = rows.text(names.SCENE)
