@@ -14,7 +14,7 @@ default rule. Items are ranked by their true orders per impression in the run wi
 - `good_items_suspended`: of the boosted items in the true top half. `poor_items_suspended` is the
   same for the bottom half, and `suspended_that_were_good` is of all that were suspended.
 - `ARM_sales_given_up`, `ARM_net_sales`: by the true rates, as shares of the pages' natural sales.
-- `ablation_PART_*`: at day 14 (6 with --quick) on the first seeds, beside `ablation_none_*`.
+- `ablation_PART_*`: at day 14 (4 with --quick) on the first seeds, beside `ablation_none_*`.
 - `step_seconds`, `daily_step_seconds`: with 100,000 items enrolled. Once a day a step also scores
   potential, judges by lookalikes and plans the guarantees.
 """
@@ -59,8 +59,8 @@ ABLATIONS = {
 
 
 def run(seed: int, quick: bool) -> dict[str, float]:
-    seeds = [(4 * seed + n) % 1_000 for n in range(1 if quick else 4)]
-    sums, overruns, day = Counter(), [], 6 if quick else DEADLINE
+    seeds = [4 * seed + n for n in range(1 if quick else 4)]
+    sums, overruns, day = Counter(), [], 4 if quick else DEADLINE
     with tempfile.TemporaryDirectory() as model:
         lesson = {"scenario": SCENARIO, "days": 4 if quick else 10, "seed": 1_000}
         trimtab.programme.train({"budget": {"sales": 0}}, model, **lesson)

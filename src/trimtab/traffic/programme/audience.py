@@ -48,7 +48,8 @@ class Audience:
         own_showings = showings[0], shown.items[entries], *showings[1:3]
         predicted = exposure * shown.clicks[entries]
         self.targeter.shown(*(part[named] for part in (*own_showings, predicted)))
-        sums = (np.bincount(requests, a, len(batch)) for a in (extra[entries], exposure * is_new))
+        amounts = extra[entries], exposure * is_new
+        sums = (np.bincount(requests, a, len(batch)).astype(float) for a in amounts)
         self.traffic.served(self.preference.likings.bands(batch.user_keys), *sums)
 
     def clicked(self, roster: Roster, clicks: Records) -> None:

@@ -67,8 +67,8 @@ def judge_by_lookalikes(roster: Roster, settings: Settings, now: float) -> None:
         got, _, usual = _trial(roster, slice(None), word)
         efficiency = np.zeros(roster.size)
         for group in groups:
-            theirs, due = (np.bincount(group, a * peers)[group] for a in (got, usual))
-            efficiency = np.where(due >= _LEAST_OF_PEERS, theirs / due.clip(1), efficiency)
+            theirs, base = (np.bincount(group, a * peers)[group] for a in (got, usual))
+            efficiency = np.where(base >= _LEAST_OF_PEERS, theirs / base.clip(1), efficiency)
         due = efficiency * usual
         is_bad = (due >= _LEAST_DUE) & (got < settings.breakers.threshold * due)
         rows = np.flatnonzero(roster.active & is_bad)

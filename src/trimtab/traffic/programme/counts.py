@@ -32,7 +32,7 @@ def count_prospects(roster: Roster, shown: Showings, rows: Ints, covered: Mask) 
         shown,
         rows,
         recalls=np.ones(len(rows)),
-        covered=covered * 1.0,
+        covered=covered.astype(float),
         openings=covered * (1 - shown.natural.shown),
         predicted_clicks=shown.clicks,
         predicted_orders=shown.orders,

@@ -1,5 +1,7 @@
 """Where tiered items just miss the page, by scene and query, and guarantees shared over them."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
@@ -21,7 +23,7 @@ _NODES = {"node": pl.UInt64, names.SCENE: pl.String, "query": pl.String, "reques
 class Sums:
     """A table whose numbers are added up by its keys, now and then."""
 
-    def __init__(self, schema: dict[str, type[pl.DataType]], *keys: str) -> None:
+    def __init__(self, schema: Mapping[str, type[pl.DataType]], *keys: str) -> None:
         self._keys, self._parts = keys, [pl.DataFrame(schema=schema)]
 
     def add(self, **columns: object) -> None:
@@ -48,9 +50,9 @@ class Queries:
     def add(self, shown: Showings, rows: Ints, wanted: Mask, nodes: Keys, by: str) -> None:
         """`wanted` marks the rows of the batch that are of tiered items and may be boosted."""
         batch, auction = shown.batch, shown.given.auction
-        distinct, firsts, owners = np.unique(nodes, return_index=True, return_inverse=True)
+        distinct, firsts, places = np.unique(nodes, return_index=True, return_inverse=True)
         scenes, queries = (labels_of(batch, n)[firsts].tolist() for n in (names.SCENE, by))
-        requests = np.bincount(owners, batch.weights)
+        requests = np.bincount(places, batch.weights)
         self.nodes.add(node=distinct, scene=scenes, query=queries, requests=requests)
         missed = np.flatnonzero(wanted & (shown.natural.shown == 0))
         owners, weights = shown.requests[missed], shown.weights[missed]

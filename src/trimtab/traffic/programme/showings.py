@@ -62,7 +62,7 @@ class Showings:
 
     def extra(self, boosted: Mask) -> Floats:
         """1 where a boosted item has a slot that it would not have had."""
-        return (self.given.shown > self.natural.shown) * boosted * 1.0
+        return ((self.given.shown > self.natural.shown) & boosted).astype(float)
 
     def cost(self, boosted: Mask, sales: Floats) -> Floats:
         """What the items that fell have lost, shared among those that entered the page."""
