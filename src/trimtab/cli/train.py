@@ -133,7 +133,8 @@ def _worst_segments(result: "TrainResult") -> list[str]:
             (gap, f"{formula} is {label or 'empty'}", each.calibration)
             for formula, segments in found.segments.items()
             for label, each in segments.items()
-            if (gap := max(each.calibration.low - 1, 1 - each.calibration.high)) > 0
+            if each.rates.observed > 0  # without an outcome, the interval is a point
+            and (gap := max(each.calibration.low - 1, 1 - each.calibration.high)) > 0
         ]
         if missed:
             _, where, ratio = max(missed, key=lambda miss: miss[0])
