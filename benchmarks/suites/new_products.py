@@ -17,6 +17,7 @@ default rule. Items are ranked by their true orders per impression in the run wi
 - `ablation_PART_*`: at day 14 (4 with --quick) on the first seeds, beside `ablation_none_*`.
 - `step_seconds`, `daily_step_seconds`: with 100,000 items enrolled. Once a day a step also scores
   potential, judges by lookalikes and plans the guarantees.
+- `slowest_page_seconds`, `live_step_seconds`: on a real server, as `console_pages.py` describes.
 """
 
 import sys
@@ -28,6 +29,7 @@ import numpy as np
 import polars as pl
 
 import trimtab
+from benchmarks.console_pages import slowest_page
 from benchmarks.uniform_boost import Tuning, UniformBoost
 from trimtab.data.config import convert
 from trimtab.simulation.market import Market
@@ -81,7 +83,7 @@ def run(seed: int, quick: bool) -> dict[str, float]:
     for name in ("ablation_none", "ablation_no_hysteresis"):
         figures[f"{name}_tiers_lost"] = sums[name, "tiers_lost"] / len(seeds[:2])
     _say("ablations", figures)
-    return figures | _step_times(seed) | _page_times(seed)
+    return figures | _step_times(seed) | slowest_page(100_000, seed)
 
 
 def _compare(seed: int, sums: Counter, ablations: dict, day: int) -> float:
@@ -181,10 +183,6 @@ def _step_times(seed: int) -> dict[str, float]:
         seconds.append(time.perf_counter() - start)
     steps = {"step_seconds": float(np.median(seconds[1:])), "daily_step_seconds": seconds[0]}
     return {"items_enrolled": enrolled, **steps}
-
-
-def _page_times(seed: int) -> dict[str, float]:
-    return {}
 
 
 def _say(what: str, figures: dict[str, float]) -> None:

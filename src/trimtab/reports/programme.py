@@ -79,8 +79,8 @@ def _findings(result: ProgrammeResult) -> list[str]:
         f"{change((totals.gain - totals.cost) / sales)}.",
         f"Guarantees: {count(ended['met'])} met, {count(ended['missed'])} missed, and "
         f"{count(ended['void'])} voided by a suspension.",
-        f"Items that a breaker stopped: {count(result.suspended)}. Of the boosted items in the "
-        f"better half, that is {percent(result.good_suspended)}.",
+        f"Items that a breaker stopped: {count(result.suspended)}. They include "
+        f"{percent(result.good_suspended)} of the boosted items in the better half.",
     ]
 
 
