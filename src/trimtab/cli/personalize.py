@@ -27,7 +27,7 @@ def personalize(
         "run"
     ),
     column: ColumnNames = None,
-    epochs: Annotated[int, typer.Option(min=1, help="The most, for each network.")] = 30,
+    epochs: Annotated[int, typer.Option(min=1, help="The most, for each network.")] = 15,
     device: Device = "cpu",
     seed: Seed = 0,
     json: Json = False,

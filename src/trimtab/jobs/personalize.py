@@ -30,7 +30,7 @@ def personalize(
     items: TableSource = None,
     users: TableSource = None,
     columns: Aliases | None = None,
-    epochs: int = 30,
+    epochs: int = 15,
     device: str = "cpu",
     seed: int = 0,
 ) -> PersonalizeResult:

@@ -8,7 +8,7 @@ import torch
 import trimtab
 from trimtab.evaluation.groups import EVERYONE
 from trimtab.learning.personal import critics, surface
-from trimtab.learning.personal.actor import Rewards, Served, fit_actor
+from trimtab.learning.personal.actor import Rewards, fit_actor
 from trimtab.learning.personal.learner import Study, learn
 from trimtab.learning.personal.shrinkage import shrunk
 from trimtab.learning.training import Training
@@ -48,7 +48,7 @@ def test_ddpg_recovers_the_best_action_of_a_quadratic_reward(study):
 
 def test_the_served_network_is_the_judged_actor_and_stays_in_range(study):
     learned, log, traffic = learn(study, "replay", BRIEF), study.log, study.holdout.traffic
-    served = Served(log.encoder, learned.actor, learned.rewards.mix(learned.best.dial), log.box)
+    served = learned.served
     judged = log.box.weights(learned.best.policy.steering(traffic))["weight_new"]
     assert np.allclose(served(torch.from_numpy(traffic.state))[:, 0], judged, atol=1e-5)
     wild = served(torch.from_numpy(1e9 * np.random.default_rng(0).normal(size=(99, 6))).float())

@@ -8,7 +8,10 @@ from typer.testing import CliRunner
 import trimtab
 from trimtab.cli import app
 from trimtab.data.toml_text import toml_text
+from trimtab.formula import Number, parse
 from trimtab.ranking.page import Page
+from trimtab.ranking.policy import Variant
+from trimtab.ranking.storage import save_policy
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +48,12 @@ def test_the_exported_network_gives_the_weights_that_were_judged(run, shop):
     )
 
 
-def test_an_unknown_user_gets_the_fixed_weights(run, shop):
+@pytest.mark.parametrize("lacking", ["user_id", "liking", "region"])
+def test_an_unknown_user_or_a_missing_feature_gets_the_fixed_weights(run, shop, lacking):
     result, folder = run
-    stranger = shop.log.head(400).with_columns(user_id=pl.lit(10**6))
-    ranked = trimtab.rank(folder, stranger, users=shop.users)
+    stranger = shop.log.head(400).with_columns(user_id=pl.lit(0))
+    users = shop.users.with_columns(pl.when(pl.col("user_id") > 0).then(lacking).alias(lacking))
+    ranked = trimtab.rank(folder, stranger, users=users)
     score = pl.col("p") * (1 + result.weights["weight_new"] * pl.col("is_new"))
     best = stranger.select(score.top_k(3).sum().over("request_id")).sum().item() / 8
     assert ranked["score"].sum() == pytest.approx(best)
@@ -152,3 +157,32 @@ def test_the_marketplace_logs_drawn_weights_and_changes_nothing_else(tmp_path):
         tmp_path / "scenario.used.toml", policies={"explore": score}, ab=True
     )
     assert repeated.scenario.logging.weights == {"new": (0, 4)}
+
+
+def test_a_servers_exploration_arm_needs_no_settings(shop_of, tmp_path):
+    shop, state = shop_of(700), tmp_path / "state"
+    weights = {"base": Number(1), "new": Number(0)}
+    terms = {"base": parse("p"), "new": parse("p * is_new")}
+    save_policy(trimtab.Policy(terms, (Variant(weights),), Page(3)), tmp_path / "today")
+    shop.users.write_parquet(tmp_path / "users.parquet")
+    arms = {"control": {"share": 0.2}, "explore": {"share": 0.8, "weights": {"new": [0, 3]}}}
+    serving = {
+        "data": {"users": str(tmp_path / "users.parquet")},
+        "scenes": {scene: {"policy": str(tmp_path / "today")} for scene in ("home", "cart")},
+        "layers": {"test": {"arms": arms}},
+    }
+    with trimtab.Engine(serving, state) as engine:
+        for (request, user), rows in shop.log.group_by("request_id", "user_id"):
+            sent, scene = rows.select("item_id", "p", "is_new"), ("home", "cart")[request % 2]
+            page = engine.rank(request, sent, user_id=user, scene=scene)
+            order = {"event_id": request, "type": "order", "request_id": request}
+            engine.events([order | {"item_id": page.items[0]}] if request % 3 else [])
+    goals = shop.goals(keep=[]) | {"data": {"candidates": state}}
+    goals["metrics"]["orders"]["observed"] = "order"
+    goals["metrics"]["new_orders"]["observed"] = "order * is_new"
+    del goals["personalize"], goals["page"]
+    result = trimtab.personalize(goals, epochs=1)
+    assert result.state[:3] == ["liking", "region", "scene"]
+    assert result.ranges["weight_new"] == pytest.approx((0, 3), abs=0.1)
+    assert 500 < result.tuning_requests + result.holdout_requests < 620
+    assert result.weights["weight_new"] > 2

@@ -4,7 +4,7 @@ It is trained once, on many mixes of the goal and the guardrails. Finding the mu
 a margin and drawing a frontier then turn a dial, and train nothing.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,14 +16,14 @@ from trimtab.learning.layers import mlp
 from trimtab.learning.personal import surface
 from trimtab.learning.personal.critics import Critic
 from trimtab.learning.personal.judge import Judge
-from trimtab.learning.personal.state import Encoder
+from trimtab.learning.personal.state import EMPTY, Encoder
 from trimtab.learning.personal.traffic import Box
 from trimtab.learning.training import Curve, Training, fit
 from trimtab.tuning.problem import Problem
 
 _LAYERS = (64, 32)
-_BATCH, _STEPS = 512, 40
-_RATE, _DECAY = 1e-2, 0.8
+_BATCH, _LEAST_STEPS, _MOST_STEPS = 512, 30, 300
+_RATE, _DECAY, _MOST_EPOCHS = 1e-2, 0.75, 10
 _MOST_CHECKED = 4096
 _FAR_SHARE = 0.2
 _DIAL_SPREAD = 0.12
@@ -92,21 +92,29 @@ class Actor(nn.Module):
 
 
 class Served(nn.Module):
-    """The actor at one mix, from a state as `Inputs` gives it to the weights themselves."""
+    """The actor at one mix, from a state as `Inputs` gives it to the weights themselves.
+
+    It gives NaN if one of the `texts` is empty, so that the request gets the fixed weights.
+    """
 
     mix: torch.Tensor
     low: torch.Tensor
     high: torch.Tensor
 
-    def __init__(self, encoder: Encoder, actor: Actor, mix: Floats, box: Box) -> None:
+    def __init__(
+        self, encoder: Encoder, actor: Actor, mix: Floats, box: Box, texts: list[int]
+    ) -> None:
         super().__init__()
-        self.encoder, self.actor = encoder, actor
+        self.encoder, self.actor, self.texts = encoder, actor, texts
         for name, values in ("mix", mix), ("low", box.low), ("high", box.high):
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32))
 
     def forward(self, state: torch.Tensor) -> torch.Tensor:
         actions = self.actor(self.encoder(state), self.mix.expand(state.shape[0], -1))
-        return self.low + (self.high - self.low) * actions
+        weights = self.low + (self.high - self.low) * actions
+        for at in self.texts:
+            weights = torch.where(state[:, at : at + 1] == EMPTY, torch.nan, weights)
+        return weights
 
 
 def fit_actor(
@@ -124,6 +132,8 @@ def fit_actor(
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, _DECAY)
     features, sizes = tensor(traffic.features), traffic.weights / traffic.weights.mean()
     taught, checked = traffic.halves()
+    steps = min(max(len(taught) // _BATCH, _LEAST_STEPS), _MOST_STEPS)
+    training = replace(training, epochs=min(training.epochs, _MOST_EPOCHS))  # the rate has run out
 
     def lesson(requests: np.ndarray, random: np.random.Generator) -> list[torch.Tensor]:
         mixes = rewards.mixes(around, len(requests), random)
@@ -136,7 +146,7 @@ def fit_actor(
         return (critic(requests, actor(features[requests], mixes)) * worth).sum(dim=1).mean()
 
     def epoch(random: np.random.Generator) -> float:
-        parts, losses = lesson(random.choice(taught, _BATCH * _STEPS), random), []
+        parts, losses = lesson(random.choice(taught, _BATCH * steps), random), []
         for step in zip(*(part.split(_BATCH) for part in parts), strict=True):
             optimiser.zero_grad()
             (loss := -value(*step)).backward()

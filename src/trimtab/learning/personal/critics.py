@@ -18,7 +18,9 @@ Critic = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 _LAYERS = (128, 64)
 _BATCH = 1024
-_RATE = 1e-3
+_RATE, _DECAY = 3e-3, 0.7
+_PRIOR, _MOST_SHRINKAGE = 50, 1e-3
+"""Weights move rewards far less than chance does, so the critic is held close to flat."""
 
 
 def replaying(judge: Judge, device: str) -> Critic:
@@ -86,7 +88,10 @@ def fit_regression(judge: Judge, training: Training, blind: bool = False) -> Reg
     *data, weights = (torch.tensor(a, dtype=torch.float32, device=training.device) for a in arrays)
     with repeatable(training.seed):
         critic = Regression(data[0].shape[1], data[1].shape[1], data[2].cpu(), blind)
-    optimiser = torch.optim.Adam(critic.to(training.device).parameters(), _RATE, fused=True)
+    parameters = critic.to(training.device).parameters()
+    shrinkage = min(_PRIOR / len(traffic), _MOST_SHRINKAGE)
+    optimiser = torch.optim.Adam(parameters, _RATE, weight_decay=shrinkage, fused=True)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, _DECAY)
     taught, checked = map(torch.from_numpy, traffic.halves())
 
     def loss(requests: torch.Tensor) -> torch.Tensor:
@@ -99,9 +104,10 @@ def fit_regression(judge: Judge, training: Training, blind: bool = False) -> Reg
             (value := loss(taught[picks])).backward()
             optimiser.step()
             losses.append(value.detach())
+        schedule.step()
         return float(torch.stack(losses).mean())
 
-    parts = {"critic": critic, "optimiser": optimiser}
+    parts = {"critic": critic, "optimiser": optimiser, "schedule": schedule}
     name = "the state-only critic" if blind else "the critic"
     fit(name, parts, epoch, lambda: -float(loss(checked)), training, arrays)
     return critic.requires_grad_(False)

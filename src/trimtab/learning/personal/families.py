@@ -11,7 +11,7 @@ from trimtab.learning.personal.actor import Actor, Rewards
 from trimtab.learning.personal.judge import Judge, Steering
 from trimtab.learning.personal.traffic import Traffic
 
-_SKETCH_REQUESTS = 5000
+_SKETCH_REQUESTS = 4000
 
 
 @dataclass(frozen=True)

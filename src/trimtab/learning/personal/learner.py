@@ -14,13 +14,14 @@ from trimtab.evaluation.estimate import Estimate
 from trimtab.evaluation.groups import EVERYONE
 from trimtab.evaluation.replay import Measured, Ranker
 from trimtab.learning.personal import critics, families
-from trimtab.learning.personal.actor import Actor, Rewards, fit_actor
+from trimtab.learning.personal.actor import Actor, Rewards, Served, fit_actor
 from trimtab.learning.personal.elsewhere import platform_events
 from trimtab.learning.personal.judge import RATE, Judge, judge_of, modelled
 from trimtab.learning.personal.outcome_model import fit_outcomes
 from trimtab.learning.personal.plan import Plan, Rankers
 from trimtab.learning.personal.reading import Exploration, read_exploration
 from trimtab.learning.personal.search import Dialled, DialSearch
+from trimtab.learning.personal.state import required_texts
 from trimtab.learning.personal.surface import Heads
 from trimtab.learning.training import Curve, Training
 from trimtab.tuning.choice import Choice, settle
@@ -31,6 +32,7 @@ from trimtab.tuning.problem import Problem
 from trimtab.tuning.totals import Term
 
 MOST_GUARDS = 24
+_STRICT_DIAL = 0.8
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,11 @@ class Learned:
         return self.personal.found is self.best and (shown or self.study.fixed.found is None)
 
     @property
+    def served(self) -> Served:
+        log, mix = self.study.log, self.rewards.mix(self.best.dial)
+        return Served(log.encoder, self.actor, mix, log.box, required_texts(log.inputs))
+
+    @property
     def choice(self) -> Choice:
         return self.personal if self.is_personalised else self.study.fixed
 
@@ -169,6 +176,8 @@ def learn(study: Study, learner: str, training: Training) -> Learned:
         critic = critics.regressing(regression, judge, training.device)
     rewards = Rewards.of(study.problem, judge)
     start = rewards.dial(rival.prices)
+    if study.fixed.unchecked is None:  # no fixed weights keep the guardrails, so they are dear
+        start[:] = _STRICT_DIAL
     actor, curve = fit_actor(critic, rewards, start, judge, training, learner)
     search = study.search(families.personalised(judge, actor, start, rival.dial))
     return Learned(study, regression, rewards, actor, curve, search)

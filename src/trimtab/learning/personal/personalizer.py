@@ -10,7 +10,6 @@ from trimtab.evaluation.groups import EVERYONE
 from trimtab.figures import change, interval
 from trimtab.learning.export import to_onnx
 from trimtab.learning.personal import slices, validation
-from trimtab.learning.personal.actor import Served
 from trimtab.learning.personal.frontier import costliest, frontier
 from trimtab.learning.personal.learner import Learned, Study, learn
 from trimtab.learning.personal.plan import Rankers
@@ -111,8 +110,7 @@ def _saved(learned: Learned, found: Found) -> Policy:
         return found.policy
     study, log, content = learned.study, learned.study.log, b""
     if learned.is_personalised:
-        network = Served(log.encoder, learned.actor, learned.rewards.mix(found.dial), log.box)
-        content = to_onnx(network, log.tuning.state[log.tuning.complete][:2])
+        content = to_onnx(learned.served, log.tuning.state[log.tuning.complete][:2])
     fixed = log.box.mean(study.rival.dial)
     policy = replace(study.plan.template, networks=(PolicyNetwork(content, log.inputs, fixed),))
     return policy if content else policy.fixed

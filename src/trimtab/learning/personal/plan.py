@@ -115,7 +115,8 @@ def _weights(goals: Goals, reader: LogReader) -> tuple[str, ...]:
     spec = goals.file.personalize
     logged = [c for c in reader.candidates.columns if c.startswith(_PREFIX) and c != spec.density]
     if spec.score:
-        logged = [name for name in logged if name in spec.score]
+        read = column_names(goals.data.formula(spec.score, "personalize.score"))
+        logged = [name for name in logged if name in read]
     weights = tuple(dict.fromkeys(spec.weights or logged))
     if not weights:
         raise InputError(
@@ -134,9 +135,16 @@ def _weights(goals: Goals, reader: LogReader) -> tuple[str, ...]:
 
 def _template(goals: Goals, weights: tuple[str, ...], rankers: Rankers) -> Policy:
     terms = [name.removeprefix(_PREFIX) for name in weights]
-    drawn = [(requests, exploring(policy.fixed, terms)) for requests, policy in rankers]
+    drawn = [(requests, exploring(policy.bare, terms)) for requests, policy in rankers]
     if score := goals.file.personalize.score:
         template = goals.ranking_by(goals.data.formula(score, "personalize.score"))
+    elif made := [
+        n for _, p in rankers for net in p.networks for n in net.outputs if n not in weights
+    ]:
+        raise InputError(
+            f"personalize: a network of the policy makes '{made[0]}', which was not drawn. Give a "
+            "`score` over the log's columns."
+        )
     elif len(drawn) == 1:
         ((_, policy),) = drawn
         template = goals.policy(policy.terms, policy.variants)

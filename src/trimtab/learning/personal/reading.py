@@ -14,7 +14,7 @@ from trimtab.errors import InputError, located
 from trimtab.evaluation.replay import pages_of
 from trimtab.formula import Column, evaluate, evaluate_text
 from trimtab.learning.personal.plan import Plan
-from trimtab.learning.personal.state import Encoder, inputs_of, name_of
+from trimtab.learning.personal.state import Encoder, inputs_of, name_of, state_of
 from trimtab.learning.personal.traffic import Box, Traffic
 from trimtab.ranking.filling import keep_placeable
 from trimtab.ranking.networks import Inputs
@@ -66,7 +66,7 @@ def read_exploration(plan: Plan) -> Exploration:
         notes += _check_pages(plan, everything) if sample.has_positions else []
         inputs = inputs_of(plan.state, tuning)
         state = np.concatenate(
-            everything.map(lambda batch: inputs.per_request(keep_placeable(batch, goals.page)))
+            everything.map(lambda batch: state_of(inputs, keep_placeable(batch, goals.page)))
         )
         notes += _check_gaps(inputs, state[: sizes[0]])
         encoder = Encoder(inputs, state[: sizes[0]])

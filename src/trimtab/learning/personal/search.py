@@ -1,5 +1,7 @@
 """Turn a family's dial to the best goal that keeps the guardrails."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -28,10 +30,10 @@ class DialSearch:
 
     def __init__(self, problem: Problem, template: Policy, family: Family) -> None:
         self.problem, self.template, self.family = problem, template, family
-        self._tried: dict[tuple[float, ...], Floats] = {}
+        self._tried: dict[tuple[float, ...], tuple[Floats, Floats]] = {}
         size = len(family.start)
         for dial in (family.start, *(qmc.Sobol(size, rng=0).random(_STARTS) if size else ())):
-            self._totals(dial)
+            self._try(dial)
 
     def optimum(self, objective: Quantity, reserves: Floats) -> Dialled | None:
         found = self.nearest(objective, reserves)
@@ -46,38 +48,54 @@ class DialSearch:
     def nearest(self, objective: Quantity, reserves: Floats) -> Dialled:
         """The optimum or, if no dial keeps the reserves, the one that misses them least."""
         kept, prices = np.isfinite(reserves), np.zeros(len(reserves))
-        values = [abs(objective.of(totals)) for totals in self._tried.values()]
+        values = [abs(objective.of(totals)) for totals, _ in self._tried.values()]
         scale = float(np.nanmax([*values, 0])) or 1.0
 
         def spare(dial: Floats) -> Floats:
-            return (self.problem.slacks(self._totals(dial)) - reserves)[kept] - _CUSHION
+            return (self._try(dial)[1] - reserves)[kept] - _CUSHION
+
+        def miss(dial: Floats) -> float:
+            return -min([0, *spare(dial) + _CUSHION / 2])
 
         def loss(dial: Floats) -> float:
-            return -float(np.nan_to_num(objective.of(self._totals(dial)))) / scale
+            value = objective.of(self._try(dial)[0])
+            return -value / scale if math.isfinite(value) else 0
 
         def best() -> Floats:
-            tried = map(np.array, self._tried)
-            return min(tried, key=lambda d: (-min([0, *spare(d) + _CUSHION / 2]), loss(d)))
+            return min(map(np.array, self._tried), key=lambda dial: (miss(dial), loss(dial)))
 
-        if len(self.family.start):
-            solved = minimize(
-                loss,
-                best(),
-                method="SLSQP",
-                bounds=[(0, 1)] * len(self.family.start),
-                constraints=[{"type": "ineq", "fun": spare}] if kept.any() else [],
-                options={"eps": 1e-3, "ftol": 2e-5, "maxiter": 20},
-            )
-            prices[kept] = np.nan_to_num(solved.multipliers).clip(0) * scale
+        if len(dial := best()) and miss(dial):
+            # First the least miss, as one more variable: a solver flails on limits it cannot meet.
+            start = np.append(dial, min(miss(dial) + _CUSHION, 1))
+            _solve(lambda both: both[-1], lambda both: spare(both[:-1]) + both[-1], start)
+        if len(dial := best()) and not miss(dial):
+            prices[kept] = _solve(loss, spare, dial) * scale
         return self.at(best(), prices)
 
     def at(self, dial: Floats, prices: Floats) -> Dialled:
         same = {part.name: getattr(self.template, part.name) for part in fields(Policy)}
         policy = Steered(**same, steering=self.family.steering(dial))
-        return Dialled(self._totals(dial), prices, policy, dial=dial)
+        return Dialled(self._try(dial)[0], prices, policy, dial=dial)
 
-    def _totals(self, dial: Floats) -> Floats:
+    def _try(self, dial: Floats) -> tuple[Floats, Floats]:
+        """Its totals and slacks."""
         if (key := tuple(dial)) not in self._tried:
             today = self.problem.baseline
-            self._tried[key] = today + np.append(self.family.added(dial)[: len(today) - 1], 0)
+            totals = today + np.append(self.family.added(dial)[: len(today) - 1], 0)
+            self._tried[key] = totals, self.problem.slacks(totals)
         return self._tried[key]
+
+
+def _solve(
+    loss: Callable[[Floats], float], spare: Callable[[Floats], Floats], start: Floats
+) -> Floats:
+    """Minimise in the unit cube, with nothing in `spare` negative. Gives the multipliers."""
+    solved = minimize(
+        loss,
+        start,
+        method="SLSQP",
+        bounds=[(0, 1)] * len(start),
+        constraints=[{"type": "ineq", "fun": spare}] if len(spare(start)) else [],
+        options={"eps": 1e-3, "ftol": 1e-5, "maxiter": 25},
+    )
+    return np.asarray(np.nan_to_num(solved.multipliers).clip(0))

@@ -24,6 +24,8 @@ from trimtab.tuning.segments import commonest
 
 MOST_LABELS = 20
 MOST_FEATURES = 100
+EMPTY = 1
+"""What an input makes of an empty text."""
 _FARTHEST = 4.0
 """Standard deviations. A value beyond what training saw must not steer the network further."""
 
@@ -53,8 +55,6 @@ def declared_state(goals: Goals, reader: LogReader) -> tuple[Input, ...]:
         parts += [Input(rate, summary) for rate in rates for summary in ("mean", "max")]
     for summary, listed in (spec.summaries or {}).items():
         parts += [Input(goals.data.formula(s, "personalize.summaries"), summary) for s in listed]
-    if not parts:
-        raise InputError("personalize.state: name what the weights may depend on")
     return tuple(dict.fromkeys(parts))
 
 
@@ -73,17 +73,17 @@ def _is_text(cells: pl.Series) -> bool:
 
 
 def inputs_of(parts: Sequence[Input], shards: Shards[Batch]) -> Inputs:
-    """With each text's commonest labels."""
+    """With each text's commonest labels, after the empty one. A text with no choice is dropped."""
     shards.map(_require_constant, [part for part in parts if not part.summary])
-    inputs = Inputs(
-        tuple(
-            part
-            if part.labels is None
-            else replace(part, labels=commonest(shards, "", part.formula, MOST_LABELS).labels)
-            for part in parts
-        )
-    )
-    if (width := sum(len(part.labels or "1") for part in inputs.parts)) > MOST_FEATURES:
+    kept = []
+    for part in parts:
+        if part.labels is None:
+            kept.append(part)
+        elif len(labels := commonest(shards, "", part.formula, MOST_LABELS).labels) > 1:
+            kept.append(replace(part, labels=tuple(dict.fromkeys(["", *labels]))))
+    if not (inputs := Inputs(tuple(kept))).parts:
+        raise InputError("personalize.state: name something that differs between requests")
+    if (width := sum(len(part.labels or ()) or 1 for part in inputs.parts)) > MOST_FEATURES:
         raise InputError(
             f"personalize.state: it has {width} numbers and labels; the limit is {MOST_FEATURES}"
         )
@@ -102,6 +102,19 @@ def _require_constant(batch: Batch, parts: Sequence[Input]) -> None:
             f"{part.formula} differs between the candidates of a request, so it cannot be in "
             "personalize.state. List it under personalize.summaries.",
         )
+
+
+def required_texts(inputs: Inputs) -> list[int]:
+    """Those that are missing when empty, as an unknown user's are. A scene may have no name."""
+    texts = [(at, part.formula) for at, part in enumerate(inputs.parts) if part.labels]
+    return [at for at, formula in texts if formula != Column(names.SCENE)]
+
+
+def state_of(inputs: Inputs, batch: Batch) -> np.ndarray:
+    """A row per request, with NaN for all that is missing."""
+    state, texts = inputs.per_request(batch), required_texts(inputs)
+    state[:, texts] = np.where(state[:, texts] == EMPTY, np.nan, state[:, texts])
+    return state
 
 
 def name_of(part: Input) -> str:
