@@ -57,6 +57,7 @@ def in_shards(
     kernel: Callable[..., int], anchors: Ints, top: int, pairs: Pairs, *given: Any
 ) -> list[Neighbours]:
     """Dealt like cards, so that no shard gets all the popular items."""
+    top = min(top, len(pairs.item_starts))
     count = max(min(_SHARDS, len(anchors)), len(anchors) * top // _SHARD_ROWS, 1)
     shards = ThreadShards([anchors[k::count].astype(np.int32) for k in range(count)])
     return shards.map(_filled, kernel, top, pairs, *given)

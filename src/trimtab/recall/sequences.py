@@ -1,4 +1,4 @@
-"""Each user's actions in order."""
+"""Actions in time: their order, and their age."""
 
 import numpy as np
 import polars as pl
@@ -6,6 +6,19 @@ import polars as pl
 from trimtab.data import names
 from trimtab.data.shop import Shop
 from trimtab.data.shop.shop import USER
+from trimtab.data.times import parse_duration
+from trimtab.errors import InputError
+
+
+def freshness(half_life: str) -> pl.Expr:
+    """1 for the latest events. One wrong date, far ahead, must not make all the others ancient."""
+    time = pl.col(names.TIMESTAMP)
+    return 0.5 ** ((time.quantile(0.999) - time).clip(lower_bound=0) / parse_duration(half_life))
+
+
+def check_half_life(half_life: str) -> None:
+    if not parse_duration(half_life):
+        raise InputError("half_life must be above zero")
 
 
 def in_order(shop: Shop, random: np.random.Generator) -> pl.DataFrame:

@@ -24,9 +24,9 @@ from trimtab.recall.index import VECTOR
 
 _BATCH, _NEGATIVES = 1024, 512
 _STEPS = 10, 1000
-"""In an epoch, the fewest and the most."""
+"""In an epoch, the fewest and the most. It is a third of a pass, since a few passes overfit."""
 _HELD_OUT, _JUDGED = 0.05, 8192
-_AS_NEW = 0.1
+_AS_NEW, _WEIGHT_DECAY = 0.1, 0.1
 _WITHOUT = 0.25
 """The share of examples without their anchor, and of those without history: requests come so."""
 
@@ -113,7 +113,9 @@ def train_towers(shop: Shop, settings: TwoTowerSettings, training: Training) -> 
         known = np.bincount(examples.items, minlength=count) > 0
         encoder = ItemEncoder(shop.catalogue, settings.attributes, known, settings.dimensions)
         network = Towers(encoder).to(training.device)
-    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    optimiser = torch.optim.AdamW(
+        network.parameters(), settings.learning_rate, weight_decay=_WEIGHT_DECAY, fused=True
+    )
 
     def batch(among: Floats, size: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
         others = np.searchsorted(cumulative, random.random(_NEGATIVES) * cumulative[-1])
@@ -122,7 +124,7 @@ def train_towers(shop: Shop, settings: TwoTowerSettings, training: Training) -> 
 
     def epoch(random: np.random.Generator) -> float:
         losses = []
-        for _ in range(np.clip(len(worthy) // _BATCH, *_STEPS)):
+        for _ in range(np.clip(len(worthy) // (3 * _BATCH), *_STEPS)):
             loss = network.loss(*batch(taught, _BATCH, random), log_chances)
             optimiser.zero_grad()
             loss.backward()
@@ -142,12 +144,16 @@ def train_towers(shop: Shop, settings: TwoTowerSettings, training: Training) -> 
         identity,
     )
     with torch.no_grad(), repeatable(training.seed):
-        found = for_every_item(network, count, training.device).cpu().numpy()
-        as_anchor, as_recent, offered = np.split(found, [network.width, 2 * network.width], axis=1)
-        return {
-            VECTOR: np.ascontiguousarray(offered),
-            AS_ANCHOR: np.pad(as_anchor, ((0, 0), (0, 1))),
-            AS_RECENT: np.pad(as_recent, ((0, 0), (0, 1))),
-            BASE: np.append(network.base.cpu().numpy(), np.float32(1)),
-            QUERIES: network.vectors(*judged)[0].cpu().numpy(),
-        }
+        queries = network.vectors(*judged)[0].cpu().numpy()
+        return served_parts(network, training.device) | {QUERIES: queries}
+
+
+def served_parts(network: Towers, device: str) -> dict[str, Matrix]:
+    found = for_every_item(network, len(network.encoder.known), device).cpu().numpy()
+    as_anchor, as_recent, offered = np.split(found, [network.width, 2 * network.width], axis=1)
+    return {
+        VECTOR: np.ascontiguousarray(offered),
+        AS_ANCHOR: np.pad(as_anchor, ((0, 0), (0, 1))),
+        AS_RECENT: np.pad(as_recent, ((0, 0), (0, 1))),
+        BASE: np.append(network.base.detach().cpu().numpy(), np.float32(1)),
+    }

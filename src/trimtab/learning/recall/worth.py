@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from trimtab.arrays import Floats
+from trimtab.arrays import Floats, Ints
 from trimtab.data import names
 from trimtab.data.columns import Columns
 from trimtab.data.shop import Shop
@@ -13,7 +13,7 @@ from trimtab.errors import InputError, located
 from trimtab.formula import column_names, evaluate, parse
 from trimtab.ranking.storage import load_policy
 from trimtab.recall.channels.two_tower import TwoTowerSettings
-from trimtab.recall.sequences import in_order
+from trimtab.recall.sequences import freshness, in_order
 
 METRICS = {
     "clicks": "max(click, 1)",  # an order was clicked too, whether or not that was logged
@@ -30,10 +30,11 @@ def worthy_meetings(
 ) -> tuple[pl.DataFrame, Floats]:
     """A row for each user and item, in the order in which they first met, and its worth."""
     actions, kind = in_order(shop, random), pl.col(names.TYPE)
-    kinds = sorted({CLICK, ORDER, *actions[names.TYPE].unique()} - {USER, ITEM})
+    kinds = sorted({CLICK, ORDER, *actions[names.TYPE].unique()} - {USER, ITEM, names.TIMESTAMP})
     met = actions.group_by(USER, ITEM, maintain_order=True).agg(
+        pl.col(names.TIMESTAMP).last(),
         **{name: (kind == name).sum() for name in kinds}
-        | {"order_value": pl.col(NET_VALUE).filter(kind == ORDER).sum()}
+        | {"order_value": pl.col(NET_VALUE).filter(kind == ORDER).sum()},
     )
     items, ordered = met[ITEM].to_numpy(), (pl.col(ORDER) > 0).cast(pl.Int32)
     before = (ordered.cum_sum() - ordered).over(USER, "\0category")
@@ -61,7 +62,16 @@ def worthy_meetings(
             )
     if not (worth > 0).any():
         raise InputError("weights: at these, no event is worth anything")
-    return met, np.clip(worth, 0, np.quantile(worth[worth > 0], _CEILING))
+    worth = _tempered(np.clip(worth, 0, np.quantile(worth[worth > 0], _CEILING)), items)
+    return met, worth * met.select(freshness(settings.half_life)).to_series().to_numpy()
+
+
+def _tempered(worth: Floats, items: Ints) -> Floats:
+    """Each item keeps its total, shared by square roots, or big spenders are learnt by heart."""
+    roots = np.sqrt(worth)
+    return (
+        roots * (np.bincount(items, worth) / np.maximum(np.bincount(items, roots), 1e-300))[items]
+    )
 
 
 def metric_weights(settings: TwoTowerSettings) -> dict[str, float]:

@@ -1,5 +1,8 @@
 """Channels that keep a list of neighbours for each item, and add up those of a request's items."""
 
+from typing import Annotated
+
+import msgspec
 import numba
 import numpy as np
 import polars as pl
@@ -27,7 +30,7 @@ DECAY = 0.8
 
 
 class NeighbourSettings(ChannelSettings, frozen=True):
-    top: Count = 100
+    top: Annotated[int, msgspec.Meta(ge=1, le=2**31)] = 100
     """Neighbours kept for an item."""
     recent: Count = 10
     """How many of the user's latest items it starts from."""

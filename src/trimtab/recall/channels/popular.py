@@ -8,11 +8,10 @@ from trimtab.arrays import Floats, Ints, Mask
 from trimtab.data import names
 from trimtab.data.shop import Catalogue, Shop
 from trimtab.data.shop.shop import ITEM, USER
-from trimtab.data.times import parse_duration
-from trimtab.errors import InputError
 from trimtab.recall.channel import Channel, ChannelSettings, Materials, Tables, list_starts
 from trimtab.recall.pairs import SCORE
 from trimtab.recall.query import Query
+from trimtab.recall.sequences import check_half_life, freshness
 
 HALF_LIFE = "14d"
 
@@ -23,8 +22,7 @@ class PopularSettings(ChannelSettings, frozen=True):
     """Whether the anchor's category comes first."""
 
     def __post_init__(self) -> None:
-        if not parse_duration(self.half_life):
-            raise InputError("half_life must be above zero")
+        check_half_life(self.half_life)
 
 
 class Popular(Channel):
@@ -45,12 +43,7 @@ class Popular(Channel):
 
 def popularity(shop: Shop, half_life: str = HALF_LIFE) -> Floats:
     """An item's users, each counted once, and for less the longer ago it last acted on it."""
-    weight = pl.lit(1.0)
-    if names.TIMESTAMP in shop.events:
-        time = pl.col(names.TIMESTAMP)
-        # One wrong date, far ahead, must not make all the others ancient.
-        age = (time.quantile(0.999) - time).clip(lower_bound=0)
-        weight = 0.5 ** (age / parse_duration(half_life))
+    weight = freshness(half_life) if names.TIMESTAMP in shop.events else pl.lit(1.0)
     weighed = shop.actions.select(USER, ITEM, weight=weight)
     latest = weighed.group_by(USER, ITEM, maintain_order=True).agg(pl.col("weight").max())
     return np.bincount(latest[ITEM], latest["weight"], len(shop.catalogue))

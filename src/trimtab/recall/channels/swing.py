@@ -28,7 +28,7 @@ class SwingSettings(NeighbourSettings, frozen=True):
     max_users_per_item: _Limit = 1000
     min_items_per_user: _Limit = 0
     max_items_per_user: _Limit = 0
-    price_bands: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    price_bands: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 1
     overlap: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.25
     """How far a band reaches into the next, in widths of a band."""
 
@@ -47,7 +47,7 @@ def swing_table(
     """Only `offered` items become neighbours."""
     matrix, keys = action_matrix(shop), hash_labels(shop.users) ^ np.uint64(seed % 2**64)
     parts = []
-    for homes, members in price_bands(shop.catalogue, settings.price_bands, settings.overlap):
+    for homes, members in price_bands(shop.catalogue, settings.price_bands or 1, settings.overlap):
         band = matrix if members.all() else _kept(matrix, members[matrix.indices])
         parts += swing_of(band, keys, homes, members if offered is None else offered, settings)
     return neighbour_table(parts)

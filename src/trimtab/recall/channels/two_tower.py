@@ -19,6 +19,7 @@ from trimtab.recall.channels.learned import LearnedSettings
 from trimtab.recall.channels.neighbours import DECAY
 from trimtab.recall.index import EMBEDDINGS, VECTOR, Index, embedding_table
 from trimtab.recall.query import Query
+from trimtab.recall.sequences import check_half_life
 
 AS_ANCHOR, AS_RECENT, BASE, QUERIES = "as_anchor", "as_recent", "base", "queries"
 _DEEPENINGS = 3
@@ -33,6 +34,10 @@ class TwoTowerSettings(LearnedSettings, frozen=True):
     """Of each metric. They replace the policy's. Without either, `clicks` is 1."""
     metrics: dict[str, str] = {}
     """What a user's meeting with an item earned of a metric, as a formula."""
+    half_life: str = "120d"
+
+    def __post_init__(self) -> None:
+        check_half_life(self.half_life)
 
 
 class TwoTower(Channel):
