@@ -15,6 +15,7 @@ from trimtab.learning.devices import repeatable
 from trimtab.learning.layers import mlp
 from trimtab.learning.personal import surface
 from trimtab.learning.personal.critics import Critic
+from trimtab.learning.personal.descent import Descent
 from trimtab.learning.personal.judge import Judge
 from trimtab.learning.personal.state import EMPTY, Encoder
 from trimtab.learning.personal.traffic import Box
@@ -128,8 +129,7 @@ def fit_actor(
 
     with repeatable(training.seed):
         actor = Actor(traffic.features.shape[1], len(around) + 1, len(judge.box.names))
-    optimiser = torch.optim.Adam(actor.to(training.device).parameters(), _RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, _DECAY)
+    descent = Descent(actor.to(training.device), _RATE, _DECAY)
     features, sizes = tensor(traffic.features), traffic.weights / traffic.weights.mean()
     taught, checked = traffic.halves()
     steps = min(max(len(taught) // _BATCH, _LEAST_STEPS), _MOST_STEPS)
@@ -146,20 +146,15 @@ def fit_actor(
         return (critic(requests, actor(features[requests], mixes)) * worth).sum(dim=1).mean()
 
     def epoch(random: np.random.Generator) -> float:
-        parts, losses = lesson(random.choice(taught, _BATCH * steps), random), []
-        for step in zip(*(part.split(_BATCH) for part in parts), strict=True):
-            optimiser.zero_grad()
-            (loss := -value(*step)).backward()
-            optimiser.step()
-            losses.append(loss.detach())
-        schedule.step()
-        return float(torch.stack(losses).mean())
+        parts = lesson(random.choice(taught, _BATCH * steps), random)
+        batches = zip(*(torch.split(part, _BATCH) for part in parts), strict=True)
+        return descent.epoch(-value(*batch) for batch in batches)
 
     random = np.random.default_rng(training.seed)
     check = lesson(random.choice(checked, _MOST_CHECKED), random)
     with torch.no_grad():  # the critic's answers stand for its weights
         answers = critic(check[0], tensor(traffic.actions)[check[0]])
     identity = traffic.features, judge.surface, rewards.directions, around, answers
-    parts = {"actor": actor, "optimiser": optimiser, "schedule": schedule}
-    curve = fit(f"the {of} actor", parts, epoch, lambda: float(value(*check)), training, identity)
+    name = f"the {of} actor"
+    curve = fit(name, descent.parts, epoch, lambda: float(value(*check)), training, identity)
     return actor.cpu().requires_grad_(False), curve

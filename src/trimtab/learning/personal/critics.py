@@ -10,6 +10,7 @@ from torch.nn import functional
 from trimtab.learning.devices import repeatable
 from trimtab.learning.layers import mlp
 from trimtab.learning.personal import surface
+from trimtab.learning.personal.descent import Descent
 from trimtab.learning.personal.judge import Judge
 from trimtab.learning.training import Training, fit, minibatches
 
@@ -88,28 +89,19 @@ def fit_regression(judge: Judge, training: Training, blind: bool = False) -> Reg
     *data, weights = (torch.tensor(a, dtype=torch.float32, device=training.device) for a in arrays)
     with repeatable(training.seed):
         critic = Regression(data[0].shape[1], data[1].shape[1], data[2].cpu(), blind)
-    parameters = critic.to(training.device).parameters()
     shrinkage = min(_PRIOR / len(traffic), _MOST_SHRINKAGE)
-    optimiser = torch.optim.Adam(parameters, _RATE, weight_decay=shrinkage, fused=True)
-    schedule = torch.optim.lr_scheduler.ExponentialLR(optimiser, _DECAY)
+    descent = Descent(critic.to(training.device), _RATE, _DECAY, shrinkage)
     taught, checked = map(torch.from_numpy, traffic.halves())
 
     def loss(requests: torch.Tensor) -> torch.Tensor:
         return (critic.loss(*(array[requests] for array in data)) * weights[requests]).mean()
 
     def epoch(random: np.random.Generator) -> float:
-        losses = []
-        for picks in minibatches(len(taught), min(_BATCH, max(len(taught) // 64, 64)), random):
-            optimiser.zero_grad()
-            (value := loss(taught[picks])).backward()
-            optimiser.step()
-            losses.append(value.detach())
-        schedule.step()
-        return float(torch.stack(losses).mean())
+        batches = minibatches(len(taught), min(_BATCH, max(len(taught) // 64, 64)), random)
+        return descent.epoch(loss(taught[picks]) for picks in batches)
 
-    parts = {"critic": critic, "optimiser": optimiser, "schedule": schedule}
     name = "the state-only critic" if blind else "the critic"
-    fit(name, parts, epoch, lambda: -float(loss(checked)), training, arrays)
+    fit(name, descent.parts, epoch, lambda: -float(loss(checked)), training, arrays)
     return critic.requires_grad_(False)
 
 

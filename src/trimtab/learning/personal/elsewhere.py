@@ -23,7 +23,7 @@ from trimtab.learning.personal.shrinkage import shrunk
 from trimtab.learning.personal.traffic import Traffic
 
 _PRIOR = 0.7
-"""Before any data: 1% more of a page's metric moves the platform's by about this many percent."""
+"""The standard deviation of a slope before any data, as a share of the plausible one."""
 
 
 def platform_events(plan: Plan, events: Events | None) -> dict[str, pl.DataFrame]:
@@ -64,6 +64,13 @@ def outcomes_elsewhere(plan: Plan, events: pl.DataFrame, traffic: Traffic, own: 
     return np.asarray(others - known @ np.linalg.lstsq(known, others)[0])
 
 
+def plausible_slopes(rewards: np.ndarray) -> Floats:
+    """[effect, cause]: one outcome for another, but no more than one percent for another."""
+    levels = np.abs(rewards).mean(axis=0, dtype=float) + 1e-12
+    lumps = np.square(rewards).mean(axis=0, dtype=float) / levels + 1e-12
+    return np.minimum(levels[:, None] / levels, lumps[:, None] / lumps)
+
+
 @dataclass(frozen=True)
 class Spillover:
     """Outcomes elsewhere as a linear function of a page's expected totals, by state."""
@@ -79,7 +86,7 @@ class Spillover:
     def fit(
         cls, others: Floats, moved: np.ndarray, scales: Floats, causes: list[int], traffic: Traffic
     ) -> "Spillover":
-        """`moved` is [request, head]: what the draw changed. `scales` has a typical slope each."""
+        """`moved` is [request, head]: what the draw changed. `scales` has plausible slopes."""
         features, moved = _with_constant(traffic.features), moved[:, causes] * scales
         design = (features[:, :, None] * moved[:, None, :]).reshape(len(moved), -1)
         weights = traffic.weights * traffic.importance

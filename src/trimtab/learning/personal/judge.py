@@ -20,7 +20,7 @@ from trimtab.evaluation.outcomes import LOGGED_POSITION, Outcomes
 from trimtab.evaluation.replay import CLUSTERS, Measured, Ranker, Replay, pages_of
 from trimtab.formula import Column
 from trimtab.learning.personal import surface
-from trimtab.learning.personal.elsewhere import Spillover, outcomes_elsewhere
+from trimtab.learning.personal.elsewhere import Spillover, outcomes_elsewhere, plausible_slopes
 from trimtab.learning.personal.plan import Plan
 from trimtab.learning.personal.surface import Heads
 from trimtab.learning.personal.traffic import Box, Traffic
@@ -107,12 +107,11 @@ def judge_of(
     if events:
         causes = [heads.overall[name] for name in goals.metrics.observed]
         moved = surface.at(added, traffic.actions) - surface.averaged(added, weights)
-        on_page, levels = added.copy(), np.abs(today).mean(axis=0, dtype=float) + 1e-12
+        on_page, scales = added.copy(), plausible_slopes(rewards)[:, causes]
         for name, own in events.items():
             head = heads.overall[name]
             others = outcomes_elsewhere(plan, own, traffic, rewards[:, head])
-            scales = levels[head] / levels[causes]
-            spillovers[name] = Spillover.fit(others, moved, scales, causes, traffic)
+            spillovers[name] = Spillover.fit(others, moved, scales[head], causes, traffic)
             added[..., head] += spillovers[name].of(on_page, traffic.features)
             rewards[:, head] += others
     replay = ThreadShards(batches), modelled(goals.metrics), Outcomes(goals.page, all_known=True)

@@ -86,6 +86,9 @@ def _judged(result: PersonalizeResult, learned: Learned, found: Found) -> Person
     )
     gain = SegmentChange(learned.gain.value, learned.gain.interval(), result.evidence)
     notes = [] if is_today else wording.caveats(result, study.problem)
+    ends = zip(study.log.box.names, study.rival.dial, strict=True)
+    if pinned := [name for name, action in ends if not 1e-3 < action < 1 - 1e-3]:
+        notes.append(f"The best fixed {', '.join(pinned)} is at an end of the explored range.")
     if result.personalised and study.fixed.found is not study.rival:
         notes.append(
             "The fixed weights that it falls back on are not shown to keep the guardrails."

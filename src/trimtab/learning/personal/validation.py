@@ -25,7 +25,7 @@ def critic_fits(learned: Learned, training: Training) -> list[CriticFit]:
     weights = traffic.weights * traffic.importance
 
     def total(values: Floats) -> Estimate:
-        sums = np.bincount(traffic.clusters, weights * values, CLUSTERS)
+        sums = np.bincount(traffic.clusters, weights * values, CLUSTERS).astype(float)
         return Estimate(float(sums.sum()), sums, len(np.unique(traffic.clusters)))
 
     def r2(outcomes: Floats, predicted: Floats) -> float:

@@ -1,0 +1,30 @@
+"""Adam, at a rate that falls with each epoch."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import nn
+
+from trimtab.learning.training import Stateful
+
+
+class Descent:
+    def __init__(self, network: nn.Module, rate: float, decay: float, shrinkage: float = 0) -> None:
+        adam = torch.optim.Adam(network.parameters(), rate, weight_decay=shrinkage, fused=True)
+        self._adam, self._schedule = adam, torch.optim.lr_scheduler.ExponentialLR(adam, decay)
+        self.parts: dict[str, Stateful] = {
+            "network": network,
+            "optimiser": adam,
+            "schedule": self._schedule,
+        }
+
+    def epoch(self, losses: Iterable[torch.Tensor]) -> float:
+        """A step for each loss, which must be computed only when it is asked for. Their mean."""
+        seen = []
+        for loss in losses:
+            self._adam.zero_grad()
+            torch.autograd.backward(loss)
+            self._adam.step()
+            seen.append(loss.detach())
+        self._schedule.step()
+        return float(torch.stack(seen).mean())
