@@ -40,10 +40,10 @@ def _is_worse(one: int, other: int, items: Ints, scores: Floats) -> bool:
 
 @numba.njit(nogil=True, cache=True)
 def _sink(heap: Ints, start: int, size: int, items: Ints, scores: Floats) -> None:
-    at, moved = np.int64(start), heap[start]
+    at, moved = int(start), heap[start]
     while 2 * at + 1 < size:
         left, right = 2 * at + 1, min(2 * at + 2, size - 1)
-        child = left + np.int64(_is_worse(heap[right], heap[left], items, scores))
+        child = left + int(_is_worse(heap[right], heap[left], items, scores))
         if not _is_worse(heap[child], moved, items, scores):
             break
         heap[at] = heap[child]

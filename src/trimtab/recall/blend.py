@@ -100,7 +100,7 @@ def _blend(
     allowed: Mask,
     anchor: int,
     exclude: Ints,
-) -> tuple[Ints, Keys, Floats]:
+) -> tuple[Ints, Keys, Floats, Ints]:
     """Channels take turns to add their best item that is not yet in, first up to their quotas,
     and then into the places that are left. A channel is a source of all that it came to."""
     slots = new_slots(total + len(exclude) + 1)
@@ -110,6 +110,7 @@ def _blend(
         slots[slot_of(slots, item)] = item
     items, sources = np.empty(total, np.int32), np.zeros(total, np.uint64)
     fusion, ends = np.zeros(total), np.cumsum(lengths)
+    ranks = np.zeros((total, len(lengths)), np.int32)
     cursors, room, size = ends - lengths, quotas.copy(), 0
     for _ in range(2):
         before = -1
@@ -131,5 +132,6 @@ def _blend(
                         rank = cursors[channel] - ends[channel] + lengths[channel]
                         sources[places[slot]] |= np.uint64(1) << np.uint64(channel)
                         fusion[places[slot]] += 1 / (_FUSION_OFFSET + rank)
+                        ranks[places[slot], channel] = rank
         room = fills * np.int64(total)
-    return items[:size], sources[:size], fusion[:size]
+    return items[:size], sources[:size], fusion[:size], ranks[:size]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from trimtab import extras
-from trimtab.arrays import Floats, Ints
+from trimtab.arrays import Ints
 from trimtab.data.vectors import Matrix
 from trimtab.recall.channel import stored_codes
 
@@ -44,11 +44,11 @@ class Index:
         self.cells, width = int(cells.max()) + 1, vectors.shape[1]
         sums = np.stack([np.bincount(cells, column) for column in vectors.T], axis=1)
         centres = faiss.IndexFlatIP(width)
-        centres.add(sums / np.maximum(np.bincount(cells), 1)[:, None])
+        centres.add((sums / np.maximum(np.bincount(cells), 1)[:, None]).astype(np.float32))
         self._index = faiss.IndexIVFFlat(centres, width, self.cells, faiss.METRIC_INNER_PRODUCT)
-        add_preassigned(self._index, vectors, cells)
-        self._depth = cache(lambda probes: faiss.SearchParametersIVF(nprobe=probes))
+        add_preassigned(self._index, vectors, cells)  # type: ignore[no-untyped-call]
+        self._depth = cache(lambda probes: faiss.SearchParametersIVF(nprobe=probes))  # type: ignore[call-arg]
 
-    def search(self, queries: Matrix, count: int, probes: int) -> tuple[Floats, Ints]:
+    def search(self, queries: Matrix, count: int, probes: int) -> tuple[Matrix, Ints]:
         """Scores and items, a row a query, padded with item -1. At `cells` probes it is exact."""
         return self._index.search(queries, count, params=self._depth(min(probes, self.cells)))

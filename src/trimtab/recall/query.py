@@ -40,6 +40,8 @@ class Candidates:
     """Bit `k` is set if the blend's channel `k` offered the item."""
     fusion: Floats
     """Σ over its sources of 1 / (10 + rank): an order for when there is no ranker."""
+    ranks: Ints
+    """`[candidate, channel]`: its rank there from 1, or 0."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class CandidateLists:
     items: Ints
     sources: Keys
     fusion: Floats
+    ranks: Ints
 
     @classmethod
     def of(cls, lists: Sequence[Candidates]) -> "CandidateLists":
@@ -58,6 +61,7 @@ class CandidateLists:
             np.concatenate([NO_ITEMS, *(found.items for found in lists)]),
             np.concatenate([np.empty(0, np.uint64), *(found.sources for found in lists)]),
             np.concatenate([np.empty(0), *(found.fusion for found in lists)]),
+            np.concatenate([found.ranks for found in lists] or [NO_ITEMS[:, None]]),
         )
 
     @property

@@ -29,7 +29,7 @@ def swing_neighbours(
     """An item with more than `cap` users takes a sample of them, drawn by their `keys`."""
     counts = np.zeros(len(offered), np.uint32)
     scratch = np.empty(len(offered) + 1, np.uint32)
-    size = np.int64(0)
+    size = 0
     for anchor in anchors:
         users = pairs.item_users[pairs.item_starts[anchor] : pairs.item_starts[anchor + 1]]
         if 0 < cap < len(users):
@@ -84,12 +84,12 @@ def _scores(
     weights = np.empty(len(users))
     for newcomer, user in enumerate(users):
         weights[newcomer] = user_weights[user]
-        size, meetings = np.uint64(0), 0
+        size, meetings = np.uint64(0), np.uint64(0)
         for item in pairs.user_items[pairs.user_starts[user] : pairs.user_starts[user + 1]]:
             own[size] = list_of[item] - 1
             size += np.uint64(list_of[item] > 0)
         for k in own[:size]:
-            meetings += np.int64(ends[k] - starts[k])
+            meetings += ends[k] - starts[k]
             for at in range(starts[k], ends[k]):
                 common[members[at]] += 1
         # The anchor is in no list, and is the 1 more that every pair shares.

@@ -25,6 +25,7 @@ class Cases:
     targets: Ints
     values: Floats
     """What the user spent on the target in the later days; in a shop without orders, its price."""
+    times: Floats
 
 
 def split_time(shop: Shop, holdout: str | None) -> float:
@@ -70,7 +71,7 @@ def later_cases(shop: Shop, start: float, most: int, seed: int) -> Cases:
         )
     targets, spent = chosen[ITEM].to_numpy(), chosen["spent"].to_numpy()
     values = spent if spent.any() else np.nan_to_num(shop.catalogue.price[targets])
-    return Cases(queries, chosen[USER].to_numpy(), targets, values)
+    return Cases(queries, chosen[USER].to_numpy(), targets, values, times[chosen["row"].to_numpy()])
 
 
 class _Searches:
@@ -78,7 +79,7 @@ class _Searches:
         events = shop.events.filter((pl.col(ITEM) < 0) & (names.CATEGORY in shop.events))
         self._users, self._times = events[USER].to_numpy(), events[names.TIMESTAMP].to_numpy()
         code_of = {label: code for code, label in enumerate(shop.catalogue.category.labels)}
-        labels = events[names.CATEGORY] if len(events) else []
+        labels = events[names.CATEGORY].to_list() if len(events) else []
         self._categories = np.array([code_of.get(label, -1) for label in labels], np.int32)
 
     def before(self, user: np.int32, time: float) -> Ints:

@@ -133,7 +133,8 @@ class _Judge:
     def rate(self, hits: Mask, weights: Floats | None = None) -> Rate:
         weights = np.ones(len(hits)) if weights is None else weights
         won, whole = (
-            Estimate.total(np.bincount(self._clusters, w)) for w in (hits * weights, weights)
+            Estimate.total(np.bincount(self._clusters, w).astype(float))
+            for w in (hits * weights, weights)
         )
         low, high = np.clip((won / whole).interval(), 0, 1)
         return Rate((won / whole).value, float(low), float(high))

@@ -16,7 +16,7 @@ from trimtab.errors import InputError
 from trimtab.learning.devices import repeatable
 from trimtab.learning.recall.items import ItemEncoder, for_every_item
 from trimtab.learning.recall.visits import meetings, neighbourhoods
-from trimtab.learning.training import Training, fit
+from trimtab.learning.training import Stateful, Training, fit
 from trimtab.recall.channels.graph import GraphSettings
 from trimtab.recall.index import VECTOR
 
@@ -47,7 +47,7 @@ class GraphSage(nn.Module):
     def sampled(self, items: Tensor) -> Tensor:
         """Embeddings from a sample of each neighbourhood. An item is computed once a layer."""
         as_new = (torch.rand(len(self.neighbours)) < _AS_NEW).to(items.device)
-        items, asked = items.unique(return_inverse=True)
+        items, asked = torch.unique(items, return_inverse=True)
         steps = []
         for _ in self.layers:
             sizes = (self.shares[items] > 0).sum(1, keepdim=True)
@@ -55,7 +55,7 @@ class GraphSage(nn.Module):
             places = (draws * sizes).long()
             shares = self.shares[items].gather(1, places) * ~as_new[items, None]
             needed = torch.cat([items[:, None], self.neighbours[items].gather(1, places)], 1)
-            items, rows = needed.unique(return_inverse=True)
+            items, rows = torch.unique(needed, return_inverse=True)
             steps.append((rows, functional.normalize(shares, 1, 1, 1e-30)))
         hidden = self.encoder(items, as_new[items])
         for depth, (rows, shares) in enumerate(reversed(steps)):
@@ -113,10 +113,10 @@ def train_graph(shop: Shop, settings: GraphSettings, training: Training) -> dict
         for _ in range(np.clip(len(pairs) // (_BATCH * settings.window), *_STEPS)):
             batch = random.permuted(pairs[random.integers(0, len(pairs), _BATCH)], axis=1)
             found = network.sampled(on_device(np.append(batch, strangers(random))))
-            met, others = found.split([batch.size, _SHARED_NEGATIVES])
+            met, others = torch.split(found, [batch.size, _SHARED_NEGATIVES])
             loss = network.loss(met.view(_BATCH, 2, -1), others, settings.negatives)
             optimiser.zero_grad()
-            loss.backward()
+            torch.autograd.backward(loss)
             optimiser.step()
             losses.append(loss.item())
         return float(np.mean(losses))
@@ -127,7 +127,7 @@ def train_graph(shop: Shop, settings: GraphSettings, training: Training) -> dict
         found = network.whole()
         return -network.loss(found[judged], found[against], settings.negatives).item()
 
-    parts = {"network": network, "optimiser": optimiser}
+    parts: dict[str, Stateful] = {"network": network, "optimiser": optimiser}
     identity = repr(settings), pairs, catalogue.price, encoder.tokens.cpu().numpy()
     fit("the item graph", parts, epoch, merit, training, identity)
     with torch.no_grad(), repeatable(training.seed):

@@ -47,7 +47,7 @@ class ItemEncoder(nn.Module):
 
 def for_every_item(function: Callable[[Tensor], Tensor], count: int, device: str) -> Tensor:
     return torch.cat(
-        [function(p) for p in torch.arange(count, device=device).split(_ITEMS_AT_ONCE)]
+        [function(p) for p in torch.split(torch.arange(count, device=device), _ITEMS_AT_ONCE)]
     )
 
 

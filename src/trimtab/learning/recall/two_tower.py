@@ -17,7 +17,7 @@ from trimtab.learning.devices import repeatable
 from trimtab.learning.layers import mlp
 from trimtab.learning.recall.items import ItemEncoder, for_every_item
 from trimtab.learning.recall.worth import worthy_meetings
-from trimtab.learning.training import Training, fit
+from trimtab.learning.training import Stateful, Training, fit
 from trimtab.recall.channels.neighbours import DECAY
 from trimtab.recall.channels.two_tower import AS_ANCHOR, AS_RECENT, BASE, QUERIES, TwoTowerSettings
 from trimtab.recall.index import VECTOR
@@ -51,9 +51,11 @@ class Towers(nn.Module):
 
     def vectors(self, examples: Tensor, others: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Of requests, their targets and others. An example is target, anchor, recent items."""
-        items, rows = torch.cat([examples.clamp(min=0).ravel(), others]).unique(return_inverse=True)
-        as_anchor, as_recent, offered = self(items).split(
-            [self.width, self.width, self.width + 1], 1
+        items, rows = torch.unique(
+            torch.cat([examples.clamp(min=0).ravel(), others]), return_inverse=True
+        )
+        as_anchor, as_recent, offered = torch.split(
+            self(items), [self.width, self.width, self.width + 1], 1
         )
         own, present = rows[: examples.numel()].view_as(examples), examples >= 0
         decay = DECAY ** torch.arange(examples.shape[1] - 2, device=examples.device)
@@ -127,13 +129,13 @@ def train_towers(shop: Shop, settings: TwoTowerSettings, training: Training) -> 
         for _ in range(np.clip(len(worthy) // (3 * _BATCH), *_STEPS)):
             loss = network.loss(*batch(taught, _BATCH, random), log_chances)
             optimiser.zero_grad()
-            loss.backward()
+            torch.autograd.backward(loss)
             optimiser.step()
             losses.append(loss.item())
         return float(np.mean(losses))
 
     judged = batch(np.cumsum(worth * is_held_out), _JUDGED, random)
-    parts = {"network": network, "optimiser": optimiser}
+    parts: dict[str, Stateful] = {"network": network, "optimiser": optimiser}
     identity = repr(settings), examples.users, examples.items, worth, encoder.tokens.cpu().numpy()
     fit(
         "the two towers",

@@ -8,7 +8,7 @@ from trimtab.data import names
 from trimtab.data.columns import Columns
 from trimtab.data.shop import Shop
 from trimtab.data.shop.shop import ITEM, USER
-from trimtab.data.shop.spec import CLICK, NET_VALUE, ORDER
+from trimtab.data.shop.spec import CLICK, ORDER
 from trimtab.errors import InputError, located
 from trimtab.formula import column_names, evaluate, parse
 from trimtab.ranking.storage import load_policy
@@ -34,7 +34,7 @@ def worthy_meetings(
     met = actions.group_by(USER, ITEM, maintain_order=True).agg(
         pl.col(names.TIMESTAMP).last(),
         **{name: (kind == name).sum() for name in kinds}
-        | {"order_value": pl.col(NET_VALUE).filter(kind == ORDER).sum()},
+        | {"order_value": pl.col(names.VALUE).filter(kind == ORDER).sum()},
     )
     items, ordered = met[ITEM].to_numpy(), (pl.col(ORDER) > 0).cast(pl.Int32)
     before = (ordered.cum_sum() - ordered).over(USER, "\0category")

@@ -35,7 +35,7 @@ def cosine_table(matrix: csr_array, top: int) -> pl.DataFrame:
 def _cosines(anchors: Ints, found: Neighbours, top: int, pairs: Pairs) -> int:
     starts, count = pairs.item_starts, len(pairs.item_starts) - 1
     counts, scratch = np.zeros(count, np.uint32), np.empty(count + 1, np.uint32)
-    everything, size = np.ones(count, np.bool_), np.int64(0)
+    everything, size = np.ones(count, np.bool_), 0
     for anchor in anchors:
         users = pairs.item_users[starts[anchor] : starts[anchor + 1]]
         items = count_companions(users, pairs, counts, scratch)

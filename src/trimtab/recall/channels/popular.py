@@ -46,7 +46,7 @@ def popularity(shop: Shop, half_life: str = HALF_LIFE) -> Floats:
     weight = freshness(half_life) if names.TIMESTAMP in shop.events else pl.lit(1.0)
     weighed = shop.actions.select(USER, ITEM, weight=weight)
     latest = weighed.group_by(USER, ITEM, maintain_order=True).agg(pl.col("weight").max())
-    return np.bincount(latest[ITEM], latest["weight"], len(shop.catalogue))
+    return np.bincount(latest[ITEM], latest["weight"], len(shop.catalogue)).astype(float)
 
 
 def ranked_groups(groups: Ints, scores: Floats) -> tuple[Ints, Ints]:

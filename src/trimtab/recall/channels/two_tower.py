@@ -62,7 +62,10 @@ class TwoTower(Channel):
 
     def vector(self, query: Query) -> Matrix:
         """One row, whose product with an item's vector is the item's score."""
-        return _vector(*self._parts, query.anchor, query.recent[: self._settings.recent])
+        base, as_anchor, as_recent = self._parts
+        return _vector(
+            base, as_anchor, as_recent, query.anchor, query.recent[: self._settings.recent]
+        )
 
     def find(self, query: Query, allowed: Mask, count: int) -> Ints:
         vector, depth, probes = self.vector(query), count + count // 4, self._settings.probes
