@@ -114,6 +114,7 @@ class Ranker:
                 self.rank(candidates, explain)
                 if is_boosted:
                     self.rank(candidates, explain, made_up_boosts(candidates))
+                    self._scored(candidates)
 
     def _draw_weights(self, candidates: Candidates) -> None:
         if ranges := self._treatment.ranges:
@@ -122,7 +123,11 @@ class Ranker:
     def _scored(self, candidates: Candidates) -> tuple[Ints, Floats]:
         """The rows that may take a slot, and their scores."""
         self._draw_weights(candidates)
-        policy = self._treatment.policy
+        policy, own = self._treatment.policy, (candidates.columns, candidates.constants)
+        if self._quick and not self._networks:
+            request = candidates.request_id, candidates.item_lines, len(candidates.items)
+            if found := self._quick.scored(*request, *own, candidates.packed):
+                return found
         with candidates.naming_fields():
             batch, rows = placeable_rows(
                 candidates.batch(self._fields, self._optional), policy.page

@@ -1,6 +1,6 @@
 """`trimtab erase`: remove one user from a state folder."""
 
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from trimtab import progress
 from trimtab.engine import audit
@@ -17,7 +17,7 @@ def erase(user_id: str | int, state: StatePath) -> Erased:
     if (user := identifier(user_id, "user_id")) != user.encode(errors="ignore").decode():
         raise InputError("user_id: it is not valid UTF-8 text")
     folder = StateFolder.created(StateFolder.existing(state).path)  # a copy may lack empty parts
-    with progress.step("Erasing"), locked(folder.log):
+    with progress.step("Erasing"), locked(folder.log), _forgetting(folder, user):
         # The models first: workers reload them when they see the erasure in the store.
         erase_from_models(folder.path, user)
         try:
@@ -29,3 +29,11 @@ def erase(user_id: str | int, state: StatePath) -> Erased:
             raise InputError(
                 f"{state}: the erasure is incomplete, so run it again: {error}"
             ) from None
+
+
+def _forgetting(folder: StateFolder, user: str) -> AbstractContextManager[None]:
+    if not folder.programme.exists():
+        return nullcontext()
+    from trimtab.engine.programme.erasing import forgetting
+
+    return forgetting(folder, user)

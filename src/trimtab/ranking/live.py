@@ -69,6 +69,26 @@ class LiveRanker:
         rows, scores = _page(lines, inputs, size, boosting, *self._settings)
         return (rows.tolist(), scores.tolist()) if len(rows) else None
 
+    def scored(
+        self,
+        request_id: str,
+        item_lines: str,
+        size: int,
+        columns: Mapping[str, Any],
+        constants: Mapping[str, Any],
+        packed: dict[str, bytes],
+    ) -> tuple[Ints, Floats] | None:
+        """The rows that may take a slot, and their scores."""
+        if not self._applies:
+            return None
+        try:
+            lines = utf_32_le_encode(f"{request_id}\n{item_lines}\n")[0]
+            inputs = self._inputs.read(columns, constants, size, packed)
+        except UNUSUAL:
+            return None
+        rows, scores, *_ = _for_rules(lines, inputs, size, None, *self._settings)
+        return (rows, scores) if len(rows) else None
+
 
 @numba.njit(cache=True)
 def _page(*request: Any) -> tuple[Ints, Floats]:

@@ -12,11 +12,13 @@ from tests.serving.support import eventually
 from trimtab.engine.campaigns.logged import LogBatches
 from trimtab.engine.programme import steward
 from trimtab.engine.programme.posted import Posted
+from trimtab.engine.programme.snapshot import Snapshot
 from trimtab.errors import Conflict, FieldError, NotFound, Stale
 from trimtab.formula import Fields
 from trimtab.state.folder import StateFolder
 from trimtab.state.housekeeping import keep_house
 from trimtab.state.reading import read_decisions, recent_requests
+from trimtab.traffic.books.feeds import key_of
 from trimtab.traffic.programme.plan import Plan
 
 
@@ -130,7 +132,8 @@ def test_the_funnel_is_filtered_sorted_and_paged(engine):
     pages = [office.funnel(sort="impressions", page=n, limit=15) for n in (1, 2, 3, 4)]
     assert [entry.item_id for page in pages for entry in page.items] == whole["item_id"].to_list()
     assert [entry.item_id for entry in office.funnel(search="hyperlink(").items] == ["i0"]
-    engine.overrides.direct("enrol", "i1")
+    assert engine.overrides.direct("enrol", "i1").unlisted == 0
+    assert engine.overrides.direct("suspend", ["i3", "i3x"]).unlisted == 1
     assert office.funnel("testing").total == office.get().stages["testing"] == len(NEW) + 1
     insights = office.item("i0").insights
     assert [query.query for query in insights.queries] == ["socks"]
@@ -192,3 +195,15 @@ def test_on_the_wall_clock_it_follows_a_changing_csv_table(tmp_path, monkeypatch
         table.write_csv(tmp_path / "next.csv")
         (tmp_path / "next.csv").replace(path)
         eventually(lambda: engine.programme.funnel().total == len(NEW))
+
+
+def test_an_erased_user_is_forgotten(engine, tmp_path):
+    def is_known(user):
+        return key_of(user).tobytes() in Snapshot.read(StateFolder(tmp_path)).memory
+
+    erased, kept = (request(number)["user_id"] for number in (0, 1))
+    assert (is_known(erased), is_known(kept)) == (True, True)
+    trimtab.erase(erased, tmp_path)
+    assert (is_known(erased), is_known(kept)) == (False, True)
+    assert look(engine, 200, 2)
+    assert (is_known(erased), is_known(kept)) == (False, True)

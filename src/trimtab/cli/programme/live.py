@@ -155,4 +155,5 @@ def _show(status: "ProgrammeStatus", as_json: bool) -> None:
 
 def _tell(done: "Directed", as_json: bool) -> None:
     told = f"Changed {done.items:,} item{'s' * (done.items != 1)}, as change {done.change}."
+    told += f" Not in the table of items: {done.unlisted:,}." if done.unlisted else ""
     print_json(done) if as_json else typer.echo(told if done.change else "It was so already.")

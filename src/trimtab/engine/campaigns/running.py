@@ -3,13 +3,14 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from trimtab.engine.campaigns import stored
 from trimtab.engine.campaigns.noticeboard import POLL_SECONDS, Noticeboard
 from trimtab.engine.clock import ClockKind
+from trimtab.engine.programme.tables import Tables
 from trimtab.engine.programme.watch import Watch
 from trimtab.errors import InputError, Unavailable
 from trimtab.state.folder import StateFolder, StatePath, open_store
@@ -43,6 +44,7 @@ class Running:
         self._steward: Steward | None = None
         self._away_at: int | None = None
         self._steward_away_at: int | None = None
+        self._catalogue = Tables(store, tables)
         self.board = Noticeboard(store, self._now)
 
     @cached_property
@@ -57,7 +59,7 @@ class Running:
     def overrides(self) -> "Overrides":
         from trimtab.engine.programme.overrides import Overrides
 
-        return Overrides(self._store, self._now)
+        return Overrides(self._store, self._catalogue, self._now)
 
     @cached_property
     def office(self) -> "Office":
@@ -65,7 +67,7 @@ class Running:
 
         if self._folder is None:
             raise InputError("the programme learns from the log, so it needs a state folder")
-        return Office(self._store, self._folder, self._tables, self.overrides, self._watch)
+        return Office(self._store, self._folder, self._catalogue, self.overrides, self._watch)
 
     def catch_up(self, patience: float) -> bool:
         return self.board.ask(patience, self.work)
@@ -91,8 +93,13 @@ class Running:
         if self._may_control and self._folder:
             with self._starting:
                 self._start(self._folder)
-            for part in filter(None, (self._control, self._steward)):
-                part.work()
+            with ExitStack() as both:  # the one's failure must not stop the other
+                for part in self._parts:
+                    both.callback(part.work)
+
+    @property
+    def _parts(self) -> "list[Steward | Control]":
+        return [part for part in (self._steward, self._control) if part]
 
     def _start(self, folder: StateFolder) -> None:
         if not self._control and self._store.campaigns.bookings():
@@ -105,7 +112,7 @@ class Running:
             self._steward = Steward(self._store, folder, self._clock, self._tables)
 
     def close(self) -> None:
-        for part in filter(None, (self._control, self._steward)):
+        for part in self._parts:
             part.close()
 
     def _are_campaigns_due(self, now: float) -> bool:

@@ -26,6 +26,7 @@ class Bids:
         own = np.frombuffer(plan.bids, BID)
         kept = own[~np.isin(own["key"], hash_labels(np.array(list(barred), object)))]
         plan = self._plan = msgspec.structs.replace(plan, bids=kept.tobytes())
+        self.keys, self.scenes = kept["key"], plan.scenes
         # No request should wait for tables to be unpacked, or for a kernel to be loaded.
         items, user, _ = self._bids(Candidates("r", {names.ITEM: ["a"]}, None, names.ITEM), None)
         plan.placed(np.array([0, 1]), np.zeros(1), np.ones(1), items, user, Page(1))

@@ -7,27 +7,9 @@ from functools import cache, cached_property
 import msgspec
 from msgspec import Struct
 
-from trimtab.engine.programme.messages import Action
 from trimtab.state.store import Store
+from trimtab.traffic.programme.flags import ENROLLED, PRIORITISED, REMOVED, SUSPENDED
 
-ENROLLED, REMOVED, SUSPENDED, PRIORITISED = 1, 2, 4, 8
-FLAGS = {
-    "enrolled": ENROLLED,
-    "removed": REMOVED,
-    "suspended": SUSPENDED,
-    "prioritised": PRIORITISED,
-}
-EFFECTS: dict[Action, tuple[int, int]] = {
-    "enrol": (ENROLLED, REMOVED),
-    "remove": (REMOVED, ENROLLED),
-    "suspend": (SUSPENDED, 0),
-    "prioritise": (PRIORITISED, 0),
-    "unenrol": (0, ENROLLED),
-    "restore": (0, REMOVED),
-    "unsuspend": (0, SUSPENDED),
-    "deprioritise": (0, PRIORITISED),
-}
-"""The flags that each sets, and those that it clears."""
 _VERBS = {
     ENROLLED: ("Enrolled", "Took back the enrolment of"),
     REMOVED: ("Removed", "Restored"),

@@ -3,9 +3,10 @@
 import polars as pl
 
 from trimtab.data import names
-from trimtab.engine.programme.directives import ENROLLED, PRIORITISED, REMOVED, SUSPENDED, InForce
+from trimtab.engine.programme.directives import InForce
 from trimtab.engine.programme.standings import Entry
 from trimtab.errors import FieldError, suggestion
+from trimtab.traffic.programme.flags import ENROLLED, PRIORITISED, REMOVED, SUSPENDED
 from trimtab.traffic.programme.roster import STAGES
 
 OUTSIDE, *LISTED = STAGES.to_list()

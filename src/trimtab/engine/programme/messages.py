@@ -1,16 +1,14 @@
 """Directives as callers give and get them: one schema for Python, HTTP and OpenAPI."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from trimtab.engine.messages import Id
+from trimtab.traffic.programme.flags import Action
 
 MAX_DIRECTIVES = 1_000_000
 """In one call, and the items that have any."""
-Action = Literal[
-    "enrol", "remove", "suspend", "prioritise", "unenrol", "restore", "unsuspend", "deprioritise"
-]
 
 
 class Directive(Struct, forbid_unknown_fields=True):
@@ -28,6 +26,7 @@ class Directed(Struct):
     ]
     items: Annotated[int, Meta(description="How many items it changed.")]
     paused: bool
+    unlisted: Annotated[int, Meta(description="Of those, how many the table of items lacks.")] = 0
 
 
 class ItemDirectives(Struct):

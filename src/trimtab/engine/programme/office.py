@@ -1,9 +1,8 @@
 """Start, stop and read the programme, alike from an engine, over HTTP and on the command line."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 import polars as pl
@@ -37,13 +36,13 @@ class Office:
         self,
         store: Store,
         folder: StateFolder,
-        tables: Mapping[str, Any],
+        tables: Tables,
         overrides: Overrides,
         watch: Callable[[], Watch],
     ) -> None:
-        self._store, self._folder, self._given = store, folder, tables
+        self._store, self._folder, self._tables = store, folder, tables
         self._overrides, self._watch = overrides, watch
-        self._reader = Reader(folder, Tables(store, tables))
+        self._reader = Reader(folder, tables)
 
     def start(
         self, programme: Settings | ConfigSource, *, if_version: str | None = None
@@ -57,7 +56,7 @@ class Office:
         else:
             settings = read_settings(programme)
         drain(self._folder.spool, _DRAIN_SECONDS)  # the latest requests may be the only ones
-        terms.vet(settings, Tables(self._store, self._given), self._folder)
+        terms.vet(settings, self._tables, self._folder)
         terms.save(self._store, settings, if_version)
         return self.get()
 
@@ -117,12 +116,11 @@ class Office:
     def item(self, item_id: str | int) -> ItemStatus:
         item, latest = identifier(item_id, "item_id"), self._reader.latest()
         rows = latest.funnel(self._directives).filter(pl.col(names.ITEM) == item).to_dicts()
-        history, insights, is_listed = latest.history(item), None, True
-        with suppress(InputError):  # with no table of items, any ID may be one
-            is_listed = self._reader.is_listed(item)
-            insights = latest.saved and self._reader.insights(item, latest.saved)
-        if not (rows or history or is_listed):
+        history, insights = latest.history(item), None
+        if not (rows or history) and self._tables.unlisted([item]):
             raise NotFound("item_id", f"there is no item '{item[:100]}'")
+        with suppress(InputError):  # the status tells of a table that cannot be read
+            insights = self._reader.insights(item, latest.saved) if latest.saved else None
         blank = dict.fromkeys(Entry.__struct_fields__) | {names.ITEM: item, "prioritised": False}
         entry = Entry(
             **(rows[0] if rows else blank | {"stage": funnel.OUTSIDE, "reason": _OUTSIDE})

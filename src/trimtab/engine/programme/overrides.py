@@ -12,27 +12,26 @@ from trimtab.engine import audit
 from trimtab.engine.campaigns.noticeboard import TRUSTED_SECONDS
 from trimtab.engine.cells import identifier
 from trimtab.engine.events import as_messages
-from trimtab.engine.programme.directives import (
-    EFFECTS,
-    ENROLLED,
-    FLAGS,
-    REMOVED,
-    Edit,
-    InForce,
-    done,
-    edits,
-)
+from trimtab.engine.programme.directives import Edit, InForce, done, edits
 from trimtab.engine.programme.messages import (
     MAX_DIRECTIVES,
-    Action,
     Directed,
     Directive,
     DirectivesReply,
     ItemDirectives,
 )
+from trimtab.engine.programme.tables import Tables
 from trimtab.engine.programme.uploads import read_directives, spelled
 from trimtab.errors import Conflict, FieldError, suggestion
 from trimtab.state.store import Store
+from trimtab.traffic.programme.flags import (
+    EFFECTS,
+    ENROLLED,
+    PRIORITISED,
+    REMOVED,
+    SUSPENDED,
+    Action,
+)
 
 Items = str | int | Iterable[str | int]
 _MOST_NAMED = 5
@@ -41,8 +40,8 @@ _MOST_NAMED = 5
 class Overrides:
     """Each call is taken whole or not at all. Once it returns, every worker obeys it."""
 
-    def __init__(self, store: Store, now: Callable[[], float]) -> None:
-        self._store, self._now, self._known = store, now, InForce()
+    def __init__(self, store: Store, tables: Tables, now: Callable[[], float]) -> None:
+        self._store, self._tables, self._now, self._known = store, tables, now, InForce()
 
     @property
     def in_force(self) -> InForce:
@@ -134,7 +133,7 @@ class Overrides:
                     change = audit.record(self._store, *words, number)
                     break
         time.sleep(TRUSTED_SECONDS)
-        return Directed(change, len(after), self.paused)
+        return Directed(change, len(after), self.paused, self._tables.unlisted(list(after)))
 
 
 def _touched(before: int, after: int) -> int:
@@ -169,4 +168,6 @@ def _action(text: str) -> Action:
 
 
 def _described(item: str, flags: int) -> ItemDirectives:
-    return ItemDirectives(item, *(bool(flags & flag) for flag in FLAGS.values()))
+    return ItemDirectives(
+        item, *(bool(flags & flag) for flag in (ENROLLED, REMOVED, SUSPENDED, PRIORITISED))
+    )

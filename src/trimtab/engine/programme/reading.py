@@ -57,10 +57,6 @@ class Reader:
                 self._unpacked, self._stamp = Unpacked(Snapshot.read(self._folder)), stamp
             return self._unpacked
 
-    def is_listed(self, item: str) -> bool:
-        with self._describing:
-            return item in self._tables.items()[names.ITEM]
-
     def insights(self, item: str, saved: Snapshot) -> ItemInsights:
         with self._describing:
             items, users = self._tables.items(), self._tables.users()

@@ -1,5 +1,6 @@
 """The programme as its last step left it: one file, for control to resume and others to read."""
 
+from contextlib import AbstractContextManager
 from io import BytesIO
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,7 @@ from trimtab.data.hashing import hash_labels
 from trimtab.engine.programme.feeding import Place
 from trimtab.errors import InputError
 from trimtab.state.folder import StateFolder
+from trimtab.state.locks import locked
 from trimtab.traffic.programme.insights import Insights
 from trimtab.traffic.programme.preference_traffic import Destination
 from trimtab.traffic.programme.programme import Programme
@@ -83,11 +85,20 @@ def path_in(folder: StateFolder) -> Path:
     return folder.programme / "state.msgpack"
 
 
+def writing_turn(folder: StateFolder, wait: bool = True) -> AbstractContextManager[bool]:
+    """A step and an erasure both replace the snapshot, so they take turns."""
+    (path := folder.programme / "turn").touch(0o600)
+    return locked(path, wait=wait)
+
+
 def _funnel(programme: Programme) -> pl.DataFrame:
     """With what it takes to show a directive before the next step has obeyed it."""
     table, roster, listed = programme.table(), programme.roster, programme.listings.frame
     rows = roster.find(hash_labels(table[names.ITEM].to_numpy()))
-    own = {"flags": roster["flags"][rows], "own_stage": STAGES.gather(roster["stage"][rows])}
+    own = (
+        pl.Series("flags", roster["flags"][rows]),
+        STAGES.gather(roster["stage"][rows]).alias("own_stage"),
+    )
     title = next((name for name in listed.columns if name.lower() in _NAMING), "")
     labels = (
         (pl.col(column) if column in listed else pl.lit(None)).cast(pl.String).alias(name)
@@ -96,7 +107,7 @@ def _funnel(programme: Programme) -> pl.DataFrame:
     described = (
         listed.select(names.ITEM, *labels) if len(listed) else table.select(names.ITEM, *labels)
     )
-    return table.with_columns(**own).join(described, names.ITEM, "left", maintain_order="left")
+    return table.with_columns(own).join(described, names.ITEM, "left", maintain_order="left")
 
 
 def _parquet(table: pl.DataFrame) -> bytes:

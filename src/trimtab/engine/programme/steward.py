@@ -15,12 +15,11 @@ from trimtab.engine.clock import ClockKind
 from trimtab.engine.programme.directives import InForce, edits
 from trimtab.engine.programme.feeding import Feeds, Place
 from trimtab.engine.programme.posted import Posted, opened
-from trimtab.engine.programme.snapshot import Snapshot
+from trimtab.engine.programme.snapshot import Snapshot, writing_turn
 from trimtab.engine.programme.tables import Tables
 from trimtab.errors import InputError
 from trimtab.state.folder import StateFolder
 from trimtab.state.locks import locked
-from trimtab.state.programme import ProgrammeMarks
 from trimtab.state.store import Store
 from trimtab.traffic.programme.insights import Insights
 from trimtab.traffic.programme.programme import Programme
@@ -43,7 +42,7 @@ class Steward:
             threading.Lock(),
             ExitStack(),
         )
-        self._leads, self._marks = False, ProgrammeMarks()
+        self._leads, self._plans = False, 0
         self._posted, self._terms = Posted(), store.programme.terms()
         self._run: _Run | None = None
 
@@ -55,13 +54,15 @@ class Steward:
                 self._terms, self._run = self._store.programme.terms(), None
             if (content := self._terms[1]) is None or not self._lead():
                 return
-            if marks.plans != self._marks.plans:
-                self._posted, self._marks, self._run = Posted.latest(self._store), marks, None
+            if marks.plans != self._plans:  # another process has written since
+                self._posted, self._plans, self._run = Posted.latest(self._store), marks.plans, None
             now = stored.now(self._store, self._clock)
             if now is not None and self._posted.is_due(now, self._terms[0], marks.directives):
-                posted = self._step(opened(content), now, marks.directives)
-                self._store.programme.publish(marks.plans + 1, msgspec.msgpack.encode(posted))
-                self._posted, self._marks = posted, marks._replace(plans=marks.plans + 1)
+                with writing_turn(self._folder, wait=False) as is_free:
+                    if is_free and self._store.programme.marks().plans == marks.plans:
+                        posted = self._step(opened(content), now, marks.directives)
+                        self._store.programme.publish(marks.plans + 1, stored.encoded(posted))
+                        self._posted, self._plans = posted, marks.plans + 1
 
     def close(self) -> None:
         with self._turn:

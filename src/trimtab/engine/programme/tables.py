@@ -1,6 +1,7 @@
 """The live release's items and users tables, whole, since any attribute may tell something."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -45,6 +46,15 @@ class Tables:
             )
         return frame
 
+    def unlisted(self, items: list[str]) -> int:
+        """With no table that can be read, any ID may be an item's."""
+        with suppress(InputError):
+            if items:
+                return len(items) - int(
+                    pl.Series(items).is_in(self.items()[names.ITEM].implode()).sum()
+                )
+        return 0
+
     def users(self) -> pl.DataFrame | None:
         return self._frame("users")
 
@@ -70,15 +80,15 @@ def _whole(source: Source, key: str, aliases: Aliases) -> pl.DataFrame:
             stored[name] = found
     frame = source.collect(source.columns, stored.get(key, ())).drop(ROW)
     try:
-        columns = {
-            name: composite([to_labels(frame[part], is_id=True) for part in own])
-            if own[1:]
-            else to_labels(frame[own[0]], is_id=True).cast(pl.String)
-            if name == key
-            else frame[own[0]]
-            for name, own in stored.items()
-        }
+        columns = {name: _column(frame.select(own), name == key) for name, own in stored.items()}
     except RowError as error:
         raise InputError(f"{source.name}, row {error.row + 1}: {error}") from None
     frame = frame.drop({own[0] for own in stored.values() if not own[1:]}).with_columns(**columns)
     return frame.filter(pl.col(key) != "") if key in stored else frame.clear()
+
+
+def _column(parts: pl.DataFrame, is_key: bool) -> pl.Series:
+    if parts.width == 1 and not is_key:
+        return parts.to_series()
+    labels = [to_labels(part, is_id=True) for part in parts]
+    return composite(labels) if labels[1:] else labels[0].cast(pl.String)

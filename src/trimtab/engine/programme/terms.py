@@ -70,8 +70,8 @@ def save(store: Store, after: Settings | None, if_version: str | None) -> bool:
             raise Stale("version", f"the programme has been changed meanwhile{last}")
         if before == after:
             return False
-        store.programme.put(after and _encoded(after))
-        reversal = Edit(before and _encoded(before), version_of(after))
+        store.programme.put(_encoded(after) if after else None)
+        reversal = Edit(_encoded(before) if before else None, version_of(after))
         audit.record(store, KIND, "new products", _summary(before, after), reversal)
     return True
 
@@ -94,7 +94,7 @@ def _summary(before: Settings | None, after: Settings | None) -> str:
 
 
 def _flat(settings: Mapping[str, Any], within: str = "") -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             found |= _flat(value, f"{within}{key}.")

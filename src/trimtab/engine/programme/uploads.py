@@ -4,15 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
 
 from trimtab.data import names
 from trimtab.data.table import Table, TableSource
 from trimtab.engine.messages import MAX_ID_LENGTH
-from trimtab.engine.programme.directives import EFFECTS
-from trimtab.engine.programme.messages import MAX_DIRECTIVES, Action
+from trimtab.engine.programme.messages import MAX_DIRECTIVES
 from trimtab.errors import FieldError, InputError, suggestion
 from trimtab.formula import Fields
+from trimtab.traffic.programme.flags import EFFECTS, Action
 
 ACTION = "action"
 _SPELLINGS = {"enroll": "enrol", "unenroll": "unenrol"}
@@ -52,7 +51,7 @@ def read_directives(
 def spelled(action: str) -> Action | None:
     action = action.strip().lower()
     action = _SPELLINGS.get(action, action)
-    return cast(Action, action) if action in EFFECTS else None
+    return action if action in EFFECTS else None
 
 
 def conflict(action: Action, earlier: Sequence[Action]) -> Action | None:
@@ -71,7 +70,8 @@ def _read(source: TableSource, default: str | None) -> list[tuple[str, Action]]:
     given = columns.text(ACTION).strings().tolist() if ACTION in wanted else [""] * len(items)
     actions = {text: spelled(text or default or "") for text in set(given)}
     seen: dict[str, list[Action]] = {}
-    found, problems = [], []
+    found: list[tuple[str, Action]] = []
+    problems: list[str] = []
     for row, item, text in zip(columns.source_rows.tolist(), items, given, strict=True):
         item = _DEFUSED.sub(r"\1", item) if "'" in item else item
         if not 0 < len(item) <= MAX_ID_LENGTH:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from trimtab.engine.programme.directives import REMOVED, SUSPENDED, InForce
+from trimtab.engine.programme.directives import InForce
 from trimtab.engine.programme.posted import Posted
 from trimtab.state.programme import ProgrammeMarks
 from trimtab.state.store import Store
+from trimtab.traffic.programme.flags import REMOVED, SUSPENDED
 
 if TYPE_CHECKING:
     from trimtab.engine.programme.bids import Bids

@@ -1,6 +1,7 @@
 """The funnel of new products, the page of each, and the directives given on them."""
 
 import math
+from typing import Any
 
 from trimtab.engine.programme.funnel import for_people
 from trimtab.engine.programme.messages import Directed
@@ -41,7 +42,7 @@ _SORTS = {
 }
 _FILTERS = ("stage", "tier", "search", "sort")
 _SHOWN, _MOST_TOLD = 25, 10
-_WORDS = {"stages": STAGES, "actions": ACTIONS}
+_WORDS: dict[str, Any] = {"stages": STAGES, "actions": ACTIONS}
 
 
 def show_funnel(visit: Visit) -> Response:
@@ -109,6 +110,9 @@ def upload(visit: Visit) -> Response:
 
 def _told(visit: Visit, back: str, done: Directed) -> Response:
     if change := done.change and visit.engine.store.audit.change(done.change):
+        if done.unlisted:
+            doubt = f"Not in the table of items: {done.unlisted:,}. Check the IDs for mistakes."
+            return visit.done(back, f"{change.summary} {doubt}", "warn")
         return visit.done(back, change.summary)
     return visit.done(back, "Nothing was changed: it was so already.", "warn")
 

@@ -6,23 +6,12 @@ import numpy as np
 
 from trimtab.errors import InputError, suggestion
 from trimtab.traffic.programme.breakers import start_afresh
+from trimtab.traffic.programme.flags import EFFECTS
 from trimtab.traffic.programme.roster import Flag, Roster, Stage
 
 Directives = Mapping[str, int] | Iterable[tuple[str, str]]
 """Each item's flags, or pairs of an item and an action."""
 
-_NONE = Flag(0)
-EFFECTS = {
-    "enrol": (Flag.ENROLLED, Flag.REMOVED),
-    "remove": (Flag.REMOVED, Flag.ENROLLED),
-    "suspend": (Flag.SUSPENDED, _NONE),
-    "prioritise": (Flag.PRIORITISED, _NONE),
-    "unenrol": (_NONE, Flag.ENROLLED),
-    "restore": (_NONE, Flag.REMOVED),
-    "unsuspend": (_NONE, Flag.SUSPENDED),
-    "deprioritise": (_NONE, Flag.PRIORITISED),
-}
-"""The flags that each sets, and those that it clears."""
 _WORDS = {
     Flag.PRIORITISED: ("Prioritised by hand.", "Its priority was withdrawn by hand."),
     Flag.REMOVED: ("Removed by hand.", "Put back by hand."),
@@ -63,5 +52,4 @@ def obey(roster: Roster, directives: Directives, now: float) -> None:
 def _effects(action: str) -> tuple[int, int]:
     if action not in EFFECTS:
         raise InputError(f"action: there is no '{action}'. {suggestion(action, EFFECTS)}")
-    sets, clears = EFFECTS[action]
-    return int(sets), int(clears)
+    return EFFECTS[action]

@@ -31,6 +31,9 @@ class Keyed(Index):
         """In place of all that it holds."""
         self._make_room(filled(self.records.dtype, len(columns["key"]), **columns), 0)
 
+    def drop(self, key: np.uint64) -> None:
+        self._make_room(self.held[self.held["key"] != key], 0)
+
     def touch(self, keys: Keys, times: Floats) -> Ints:
         """The places of these records, which start at zero. Earlier places are void afterwards."""
         self.forgotten = max(self.forgotten, times.max(initial=-np.inf) - LAPSES_AFTER)

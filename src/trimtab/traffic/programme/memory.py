@@ -10,7 +10,7 @@ import polars as pl
 
 from trimtab.errors import InputError
 from trimtab.traffic.books.arrivals import Arrivals
-from trimtab.traffic.books.index import Index
+from trimtab.traffic.books.index import Index, paired
 from trimtab.traffic.forecasting import TrafficOutlook
 from trimtab.traffic.programme.audience import Audience
 from trimtab.traffic.programme.guarantees import Guarantees
@@ -79,6 +79,19 @@ class Memory:
         self.clock, self.spending = stored.clock, stored.spending
         for name, place in places.items():
             setattr(*place, values[name])
+
+    def forget(self, user: np.uint64) -> None:
+        """All that is kept under the hash of a user's ID. Items keep their counts."""
+        audience, clicks = (
+            self.audience,
+            self.responses.clicks.records[: len(self.responses.clicks)],
+        )
+        audience.preference.forget(user)
+        audience.targeter.behaviour.users.drop(user)
+        audience.packed = audience.packed and audience.preference.likings.to_bytes()
+        theirs = paired(np.full(len(clicks), user), self.roster["key"][clicks["row"]])
+        for name in ("key", "user_item"):
+            clicks[name][clicks[name] == theirs] = 0
 
     def _places(self) -> dict[str, tuple[object, str]]:
         """Where each stored part lives: an object, and the name of its attribute."""

@@ -102,6 +102,11 @@ class Preference:
         self.likings = Likings.of(keys, means / average)
         return self.likings
 
+    def forget(self, user: np.uint64) -> None:
+        self._users.drop(user)
+        kept = self.likings.keys != user
+        self.likings = Likings(self.likings.keys[kept], self.likings.steps[kept])
+
     def _add(self, field: str, users: Keys, times: Floats, is_new: Mask, amounts: Floats) -> None:
         places = self._users.touch(users, times)
         np.add.at(self._users.records[field], (places, is_new.astype(np.intp)), amounts)

@@ -12,6 +12,7 @@ from trimtab.arrays import Ints, Keys, Labels, Mask
 from trimtab.data import names
 from trimtab.data.hashing import hash_labels
 from trimtab.errors import InputError
+from trimtab.traffic.programme import flags as by_hand
 from trimtab.traffic.programme.keyed import find
 from trimtab.traffic.programme.settings import TIERS
 
@@ -34,10 +35,10 @@ class Stage(IntEnum):
 class Flag(IntFlag):
     """Set by hand."""
 
-    ENROLLED = 1
-    REMOVED = 2
-    SUSPENDED = 4
-    PRIORITISED = 8
+    ENROLLED = by_hand.ENROLLED
+    REMOVED = by_hand.REMOVED
+    SUSPENDED = by_hand.SUSPENDED
+    PRIORITISED = by_hand.PRIORITISED
 
 
 STAGES = pl.Series("stage", [stage.name.lower() for stage in Stage])
