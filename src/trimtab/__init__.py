@@ -16,6 +16,7 @@ _HOMES = {
     "Engine": "engine.engine",
     "Policy": "ranking.policy",
     "load_policy": "ranking.storage",
+    "build": "jobs.building.build",
     "check": "jobs.check",
     "demo": "jobs.demo",
     "demo_console": "showroom.opening",
@@ -34,6 +35,7 @@ _HOMES = {
     "personalize": "jobs.personalize",
     "predict": "jobs.predict",
     "rank": "jobs.rank",
+    "recommend": "jobs.recommend",
     "serve": "serving.serve",
     "simulate": "jobs.simulate",
     "train": "jobs.train",
@@ -43,6 +45,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from trimtab.client import Client as Client
     from trimtab.engine.engine import Engine as Engine
+    from trimtab.jobs.building.build import build as build
     from trimtab.jobs.check import check as check
     from trimtab.jobs.demo import demo as demo
     from trimtab.jobs.deploy import deploy as deploy
@@ -60,6 +63,7 @@ if TYPE_CHECKING:
     from trimtab.jobs.personalize import personalize as personalize
     from trimtab.jobs.predict import predict as predict
     from trimtab.jobs.rank import rank as rank
+    from trimtab.jobs.recommend import recommend as recommend
     from trimtab.jobs.simulate import simulate as simulate
     from trimtab.jobs.train import train as train
     from trimtab.jobs.tune import tune as tune

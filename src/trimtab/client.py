@@ -16,6 +16,7 @@ from trimtab.engine.messages import (
     EventsReply,
     RankReply,
     RankRequest,
+    RecommendRequest,
     Sample,
     SamplesReply,
 )
@@ -109,6 +110,23 @@ class Client:
                 raise
             _log.warning("serving a page in the order given: %s", error)
             return _in_given_order(request, self._fallback)
+
+    def recommend(
+        self,
+        user_id: str | int | None = None,
+        anchor_id: str | int | None = None,
+        *,
+        context: dict[str, Any] | None = None,
+        request_id: str | int | None = None,
+        timestamp: float | datetime | None = None,
+        scene: str | None = None,
+        shown: list[str | int] | None = None,
+        explain: bool = False,
+    ) -> RankReply:
+        """A page of the server's own candidates, so there is no fallback when it is away."""
+        named = os.urandom(16).hex() if request_id is None else request_id  # a retry is logged once
+        given = user_id, anchor_id, context, named, timestamp, scene, shown, explain
+        return self._call("/v1/recommend", RecommendRequest(*given), RankReply)
 
     def events(self, events: Iterable[EventMessage | Mapping[str, Any]]) -> EventsReply:
         """Returns once they are on disk. After a `ServerError`, it is safe to send them again."""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -19,19 +20,20 @@ from trimtab.engine.campaigns.running import Running
 from trimtab.engine.cells import identifier
 from trimtab.engine.clock import Clock, ClockKind
 from trimtab.engine.events import CANCEL, as_messages, checked_events
-from trimtab.engine.lineup import Loader
+from trimtab.engine.lineup import Lineup, Loader
 from trimtab.engine.messages import (
     EventMessage,
     EventsReply,
     Health,
     RankReply,
     RankRequest,
+    RecommendRequest,
     Sample,
     SamplesReply,
 )
 from trimtab.engine.release import Plan, Source, described
 from trimtab.engine.upkeep import Upkeep, keep_house_once
-from trimtab.errors import InputError, Unavailable, located, within
+from trimtab.errors import FieldError, InputError, Unavailable, located, within
 from trimtab.state.decisions import DecisionLog
 from trimtab.state.folder import StateFolder, open_store
 
@@ -115,14 +117,43 @@ class Engine:
             RankRequest(request_id, candidates, user_id, timestamp, scene, context, shown, explain)
         )
 
-    def answer(self, request: RankRequest) -> RankReply:
+    def recommend(
+        self,
+        user_id: str | int | None = None,
+        anchor_id: str | int | None = None,
+        *,
+        context: dict[str, Any] | None = None,
+        request_id: str | int | None = None,
+        timestamp: float | datetime | None = None,
+        scene: str | None = None,
+        shown: list[str | int] | None = None,
+        explain: bool = False,
+    ) -> RankReply:
+        """A page of the candidates that the scene's recall finds."""
+        given = user_id, anchor_id, context, request_id, timestamp, scene, shown, explain
+        return self.find_page(RecommendRequest(*given))
+
+    def find_page(self, request: RecommendRequest) -> RankReply:
+        if self._is_replay:
+            self._follow_campaigns()
+        lineup, named = self._lineup, request.request_id  # one release recalls and ranks
+        scene = lineup.scene(request.scene)
+        if scene.recommender is None:
+            problem = f"'{scene.name}' has no recall. `trimtab build` makes a scene that has."
+            raise FieldError("scene", problem)
+        named = uuid.uuid4().hex if named is None else named
+        bare = RankRequest(named, {}, request.user_id, request.timestamp)
+        asked, label = self._identified(bare, self._clock.now()), request.scene or scene.name
+        return self.answer(scene.recommender.request(request, *asked, label, self._board), lineup)
+
+    def answer(self, request: RankRequest, lineup: Lineup | None = None) -> RankReply:
         now = self._clock.now()
         asked = self._identified(request, now)
         if self._is_replay:
-            check = partial(self._lineup.scene(request.scene).check, request, *asked)
+            check = partial((lineup or self._lineup).scene(request.scene).check, request, *asked)
             now = self._step_by(0.0 if request.timestamp is None else asked[2], check)
         levers = self._board.live()
-        scene = self._lineup.scene(request.scene)
+        scene = (lineup or self._lineup).scene(request.scene)
         reply, decision = scene.serve(request, *asked, levers, levers.scale(now) if levers else 0)
         if self._log and decision:
             self._log.append(decision)

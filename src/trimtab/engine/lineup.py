@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from functools import reduce
 from operator import or_
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trimtab.data import names
 from trimtab.engine.attributes import Attributes
@@ -21,6 +21,10 @@ from trimtab.engine.supply import Sources
 from trimtab.errors import FieldError, InputError, located, suggestion
 from trimtab.state.store import Store
 
+if TYPE_CHECKING:
+    from trimtab.engine.recommending.recommender import Recommender
+    from trimtab.recall.blend import Recall
+
 
 class Loader:
     """Builds lineups, and keeps for the next what is slow to load."""
@@ -31,6 +35,7 @@ class Loader:
         self._kept_tables: dict[str, tuple[object, Attributes]] = {}
         self.features: dict[str | None, Features] = {}
         """By model."""
+        self._recalls: dict[str, Recall] = {}
         self.counts: Counter[str] = Counter()
 
     def load(self, plan: Plan, number: int, booked: Mapping[str, Booked] | None = None) -> "Lineup":
@@ -43,11 +48,12 @@ class Loader:
         features = {n.name: self._features(n.scene.model) if has_history else None for n in needs}
         wanted = reduce(or_, (each.fields(features[each.name]) for each in needs))
         aliases = {name: own for each in needs for name, own in each.aliases.items()}
+        how = aliases, wanted, extra
         tables = {
-            key: self._table(role, key, self._tables.get(role, source), aliases, wanted, extra)
-            for role, key, source in (
-                ("items", names.ITEM, plan.items),
-                ("users", names.USER, plan.users),
+            key: self._table(role, key, self._tables.get(role, source), *how, *rules)
+            for role, key, source, rules in (
+                ("items", names.ITEM, plan.items, self._shop_rules(plan)),
+                ("users", names.USER, plan.users, ()),
             )
         }
         items, users = tables.values()
@@ -59,12 +65,11 @@ class Loader:
             if not any(name in source for source in provided):
                 raise InputError(f"log.columns: no table has '{name}', and it is not a feature")
         self._items = items
-        scenes = {
-            n.name: LiveScene(
-                n, Sources(items, users, features[n.name]), extra, number, self.counts
-            )
-            for n in needs
-        }
+        scenes = {}
+        for n in needs:
+            recommender = self._recommender(n, features[n.name], booked or {})
+            sources = Sources(items, users, features[n.name], recommender)
+            scenes[n.name] = LiveScene(n, sources, extra, number, self.counts)
         for scene in scenes.values():
             scene.warm_up(is_boosted=bool(campaigns or self._store.programme.terms()[1]))
         return Lineup(plan, number, scenes, items, users, booked)
@@ -74,6 +79,8 @@ class Loader:
         used = {scene.model for lineup in lineups for scene in lineup.plan.scenes.values()}
         for model in self.features.keys() - used - {None}:
             self.features.pop(model).close()
+        used = {scene.recall for lineup in lineups for scene in lineup.plan.scenes.values()}
+        self._recalls = {name: own for name, own in self._recalls.items() if name in used}
 
     def close(self) -> None:
         for features in self.features.values():
@@ -85,9 +92,41 @@ class Loader:
         asked = None if role in self._tables else source, how
         kept = self._kept_tables.get(role)
         if kept is None or kept[0] != asked or kept[1].is_stale:
+            kind: type[Attributes] = Attributes
+            if how[3:]:
+                from trimtab.engine.recommending.stock import ShopItems
+
+                kind, how = ShopItems, (*how[:4], self._recall(how[4]).catalogue)
             with located(f"data.{role}"):
-                kept = self._kept_tables[role] = asked, Attributes(source, key, *how)
+                kept = self._kept_tables[role] = asked, kind(source, key, *how)
         return kept[1]
+
+    def _shop_rules(self, plan: Plan) -> tuple[Any, ...]:
+        """Where a scene recommends: how to read the items table, and the name of its recall."""
+        if not (recalls := [scene.recall for scene in plan.scenes.values() if scene.recall]):
+            return ()
+        from trimtab.data.shop import ShopSpec
+
+        data = plan.data
+        return ShopSpec(in_stock=data.in_stock, variant_price=data.variant_price), recalls[0]
+
+    def _recall(self, name: str) -> "Recall":
+        if name not in self._recalls:
+            from trimtab.engine.recommending.copies import kept_recall
+
+            assert self._state
+            self._recalls[name] = kept_recall(self._state, name)
+        return self._recalls[name]
+
+    def _recommender(
+        self, needs: Needs, features: Features | None, booked: Mapping[str, Booked]
+    ) -> "Recommender | None":
+        if not needs.scene.recall:
+            return None
+        from trimtab.engine.recommending.recommender import Recommender
+
+        recall = self._recall(needs.scene.recall)
+        return Recommender(recall, self._items, features, booked, needs.memory)
 
     def _features(self, model: str | None) -> Features:
         if model not in self.features:

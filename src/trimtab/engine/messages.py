@@ -41,6 +41,24 @@ class RankRequest(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=Fal
     explain: bool = False
 
 
+class RecommendRequest(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """A page to find, for a user, beside an anchor, or both. With neither, what is popular."""
+
+    user_id: Id | None = None
+    anchor_id: Annotated[Id | None, Meta(description="The item that is being looked at.")] = None
+    context: Annotated[
+        dict[str, Cell] | None, Meta(description="Columns with one value for all candidates.")
+    ] = None
+    request_id: Annotated[Id | None, Meta(description="Made up if it is left out.")] = None
+    timestamp: Moment | None = None
+    scene: str | None = None
+    shown: Annotated[
+        Annotated[list[Id], Meta(max_length=MAX_CANDIDATES)] | None,
+        Meta(description="Items to leave out, such as those of earlier pages."),
+    ] = None
+    explain: bool = False
+
+
 class RankReply(Struct, omit_defaults=True, gc=False):
     """The page, from the top."""
 

@@ -19,6 +19,7 @@ from trimtab.ranking.policy import Policy
 from trimtab.ranking.storage import load_policy, to_stored
 
 FORMAT_VERSION = 1
+BUILD_FILE, SERVING_FILE = "build.json", "serve.toml"
 
 Source = Policy | Mapping[str, Any] | str | os.PathLike[str]
 """A policy, or a serving file; either by its path or by its content."""
@@ -38,6 +39,8 @@ class Plan(Settings, frozen=True, kw_only=True):
             scenes = {DEFAULT_SCENE: Scene(policy=embedded(source))}
             return cls(scenes, format_version=FORMAT_VERSION)
         assert not isinstance(source, Policy)
+        if not isinstance(source, Mapping) and Path(source).is_dir():
+            source = Path(source, SERVING_FILE)
         settings, folder = read_config(source, Settings)
         with located(config_name(source)):
             plan = cls(
@@ -88,10 +91,14 @@ class Plan(Settings, frozen=True, kw_only=True):
 def is_serving_file(source: Source) -> bool:
     if isinstance(source, Mapping):
         return "format_version" not in source
-    return not isinstance(source, Policy) and Path(source).suffix.lower() == ".toml"
+    if isinstance(source, Policy):
+        return False
+    return Path(source).suffix.lower() == ".toml" or Path(source, BUILD_FILE).is_file()
 
 
 def described(source: Source) -> str:
+    if isinstance(source, Policy):
+        return "a policy"
     return str(source) if isinstance(source, str | os.PathLike) else "settings given directly"
 
 
@@ -115,6 +122,7 @@ def _standalone(settings: Settings, folder: Path, state: Path | None) -> Setting
             policy=policy(scene.policy, f"scenes.{name}.policy"),
             shadow=policy(scene.shadow, f"scenes.{name}.shadow"),
             model=_kept(resolved(scene.model, folder), state, f"scenes.{name}.model"),
+            recall=_kept(resolved(scene.recall, folder), state, f"scenes.{name}.recall", True),
         )
         for name, scene in settings.scenes.items()
     }
@@ -148,12 +156,16 @@ def _table(source: Any, folder: Path, role: str) -> Any:
     raise InputError(f"data.{role}: expected a path. Give a frame as Engine(…, {role}=frame).")
 
 
-def _kept(model: Any, state: Path | None, place: str) -> str | None:
+def _kept(model: Any, state: Path | None, place: str, is_recall: bool = False) -> str | None:
     if model is None:
         return None
     if state is None or not isinstance(model, str):
-        raise InputError(f"{place}: expected a model's folder, and a state folder to copy it to")
+        raise InputError(f"{place}: expected a folder, and a state folder to copy it to")
     from trimtab.engine.features.models import keep_model  # LightGBM is slow to import
 
     with located(place):
+        if is_recall:
+            from trimtab.engine.recommending.copies import keep_recall
+
+            return keep_recall(state, model)
         return keep_model(state, model)

@@ -33,7 +33,7 @@ class LiveScene:
     ) -> None:
         """`extra` is what campaigns read."""
         self.name, self._sources, self._counts = needs.name, sources, counts
-        self._release = release
+        self._release, self.recommender = release, sources.recommender
         self._assignment = Assignment(needs.plan, needs.name)
         rankers = {id(t): Ranker(t) for t in needs.treatments.values()}
         self._rankers = {choice: rankers[id(t)] for choice, t in needs.treatments.items()}
@@ -70,6 +70,8 @@ class LiveScene:
             request_id, request.candidates, request.context, self._item_alias, self._reserved
         )
         found.constants[names.SCENE] = request.scene or self._label(found)
+        if self.recommender:
+            self.recommender.complete(found)
         if request.shown or self._memory or self._reads_earlier:
             self._mark_shown(found, request.shown, user_id, timestamp)
         if self._supply.has_work and found.items:
@@ -162,6 +164,8 @@ class LiveScene:
         """Load the kernels that requests will need. Made-up values may well be refused."""
         for ranker in self.all_rankers:
             ranker.warm_up(is_boosted)
+        if self.recommender:
+            self.recommender.warm_up()
         if features := self._sources.features:
             sent: dict[str, Any] = {name: [1.0] for name in (*features.needs.names, names.ITEM)}
             with suppress(InputError):

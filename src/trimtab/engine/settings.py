@@ -38,6 +38,8 @@ class Scene(Ranked, frozen=True, kw_only=True):
     calibration: dict[str, str] = {}
     model: Any = None
     """A model's folder; in a release, the name of its copy in the state folder."""
+    recall: Any = None
+    """Likewise a built recall, which lets the scene recommend."""
     shadow: Any = None
     remember: str | None = None
 
@@ -80,6 +82,9 @@ class Tables(Section, frozen=True, omit_defaults=True):
     items: Any = None
     users: Any = None
     columns: dict[str, str | Annotated[list[str], msgspec.Meta(min_length=1)]] = {}
+    in_stock: str | None = None
+    variant_price: Literal["lowest", "popular", "mean", "highest"] = "lowest"
+    """As in a shop's file. They apply where a scene has `recall`."""
 
 
 class Logging(Section, frozen=True, omit_defaults=True):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from trimtab.data import names
 from trimtab.engine.attributes import Attributes
@@ -10,12 +11,16 @@ from trimtab.engine.candidates import Candidates
 from trimtab.engine.features import Features
 from trimtab.formula import Fields, Formula, evaluate, fields
 
+if TYPE_CHECKING:
+    from trimtab.engine.recommending.recommender import Recommender
+
 
 @dataclass(frozen=True)
 class Sources:
     items: Attributes | None
     users: Attributes | None
     features: Features | None
+    recommender: "Recommender | None" = None
 
 
 class Supply:

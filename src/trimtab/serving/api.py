@@ -4,7 +4,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from trimtab.engine.messages import MAX_EVENTS, EventMessage, EventsReply, RankReply, RankRequest
+from trimtab.engine.messages import (
+    MAX_EVENTS,
+    EventMessage,
+    EventsReply,
+    RankReply,
+    RankRequest,
+    RecommendRequest,
+)
 from trimtab.errors import Unavailable
 from trimtab.serving.messages import HealthReply
 from trimtab.serving.metrics import MEDIA_TYPE, Snapshot
@@ -22,6 +29,20 @@ def rank(service: Service, call: Call) -> RankReply:
     if call.query and call.flag("explain"):
         request.explain = True
     reply = service.engine.answer(request)
+    call.scene, call.policy = request.scene or "", reply.policy
+    return reply
+
+
+def recommend(service: Service, call: Call) -> RankReply:
+    """Find candidates for a user, an anchor or both, and put them in order.
+
+    The scene needs a recall, as `trimtab build` makes. Unknown users and anchors get a page too.
+    Send the reply's request_id with the events that follow.
+    """
+    request: RecommendRequest = call.body
+    if call.query and call.flag("explain"):
+        request.explain = True
+    reply = service.engine.find_page(request)
     call.scene, call.policy = request.scene or "", reply.policy
     return reply
 
@@ -76,6 +97,16 @@ ROUTES = (
             "user_id": "u1",
             "candidates": {"item_id": ["a", "b"], "pctr": [0.02, 0.05], "pcvr": [0.3, 0.1]},
         },
+        flags={"explain": "Add each score's terms, as `explain` in the body does."},
+    ),
+    Route(
+        "POST",
+        "/v1/recommend",
+        recommend,
+        Access.API,
+        RankReply,
+        body=RecommendRequest,
+        example={"user_id": "u1", "anchor_id": "a"},
         flags={"explain": "Add each score's terms, as `explain` in the body does."},
     ),
     Route(

@@ -53,7 +53,7 @@ class Features:
         facts = {n: f for part in definition.recipe.item_facts for n, f in part.items()}
         self._stored = {n: f.name for n, f in facts.items() if isinstance(f, Column)}
         self.provides, self.needs = definition.provides, definition.needs
-        self.optional = definition.optional
+        self.optional, self.behaviour = definition.optional, definition.behaviour
         self._needed = self.needs.names
         self._request = threading.local()
 
@@ -99,6 +99,12 @@ class Features:
             features = replace(chosen, numbers=chosen.numbers | found)
             found |= predictors.predict(Inputs(features, described), wanted)
         return {name: np.ascontiguousarray(found[name]) for name in wanted}
+
+    def trails(self) -> "Trails":
+        """Users' actions up to now. Only a model with `behaviour` has them."""
+        with self._feed.caught_up() as (follower, _):
+            assert follower.tracker
+            return follower.tracker.trails
 
     def _described(self, trails: "Trails", columns: Columns, start: Floats) -> "Described":
         definition = self._definition

@@ -1,0 +1,100 @@
+"""One scene's recall at work: from a user and an anchor to a request with candidates."""
+
+import zlib
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from trimtab.data import names
+from trimtab.engine.attributes import Attributes
+from trimtab.engine.campaigns.noticeboard import Noticeboard
+from trimtab.engine.campaigns.stored import Booked
+from trimtab.engine.candidates import Candidates
+from trimtab.engine.cells import identifier
+from trimtab.engine.features import Features
+from trimtab.engine.messages import RankRequest, RecommendRequest
+from trimtab.engine.recommending.places import Places
+from trimtab.engine.recommending.stock import IN_STOCK
+from trimtab.errors import FieldError
+from trimtab.prediction.behaviour.spec import ANCHOR, ANCHOR_PRICE
+from trimtab.recall.blend import Recall
+from trimtab.recall.columns import SOURCES, RecallColumns
+from trimtab.recall.query import Query
+from trimtab.recall.recollection import Recollection
+
+
+class Recommender:
+    """It belongs to one lineup, so a changed items table or booking makes a new one."""
+
+    def __init__(
+        self,
+        recall: Recall,
+        items: Attributes | None,
+        features: Features | None,
+        booked: Mapping[str, Booked],
+        memory: float | None,
+    ) -> None:
+        catalogue, behaviour = recall.catalogue, features and features.behaviour
+        self._recall, self._items, self._features, self._memory = recall, items, features, memory
+        self._columns, self._places = RecallColumns(recall), Places(catalogue, items, booked)
+        self._recollection = Recollection(behaviour, catalogue) if behaviour else None
+        self._allowed = recall.in_stock
+        if items:
+            stock = items.cells(IN_STOCK, items.places(catalogue.ids.tolist()))
+            self._allowed = np.array(stock) > 0
+        self._label = cache(lambda bits: recall.source_names(np.array([bits], np.uint64))[0])
+
+    def request(
+        self,
+        asked: RecommendRequest,
+        request_id: str,
+        user_id: str | None,
+        timestamp: float,
+        scene: str,
+        board: Noticeboard,
+    ) -> RankRequest:
+        catalogue, context = self._recall.catalogue, dict(asked.context or {})
+        if ANCHOR in context:
+            raise FieldError(f"context.{ANCHOR}", "it belongs beside user_id, not in the context")
+        anchor = None if asked.anchor_id is None else identifier(asked.anchor_id, ANCHOR)
+        query = self._query(user_id, timestamp, catalogue.code_of.get(anchor or "", -1))
+        query.seed = zlib.crc32(request_id.encode(errors="replace"))
+        query.campaigns = self._places.at(board, scene, timestamp)
+        if asked.shown:
+            shown = (identifier(item, f"shown[{at}]") for at, item in enumerate(asked.shown))
+            query.exclude = catalogue.codes(shown)
+        elif asked.shown is None and self._memory and user_id and self._features:
+            since = timestamp - self._memory
+            recent = self._features.recently_shown(user_id, scene, since, request_id)
+            query.exclude = catalogue.codes(recent)
+        found = self._recall.find(query, self._allowed)
+        columns = {
+            names.ITEM: catalogue.ids[found.items].tolist(),
+            SOURCES: list(map(self._label, found.sources.tolist())),
+            **self._columns.of(found),
+        }
+        context[ANCHOR] = anchor
+        own = asked.timestamp, asked.scene, context, asked.shown, asked.explain
+        return RankRequest(request_id, columns, user_id, *own)
+
+    def complete(self, candidates: Candidates) -> None:
+        """The anchor's price, and what recall would say of candidates that came from elsewhere."""
+        constants = candidates.constants
+        for name in self._columns.names:
+            if name not in candidates:
+                constants[name] = 0.0
+        if ANCHOR_PRICE not in candidates.columns and constants.get(ANCHOR_PRICE) is None:
+            anchor = constants.get(ANCHOR)
+            price = self._items.cell(names.PRICE, str(anchor)) if self._items and anchor else None
+            constants[ANCHOR_PRICE] = price if price == price else None
+
+    def warm_up(self) -> None:
+        query = self._query("user", 0.0, 0)
+        query.campaigns = [np.zeros(1, np.int32)]
+        self._recall.find(query, self._allowed)
+
+    def _query(self, user_id: str | None, timestamp: float, anchor: int) -> Query:
+        if user_id and self._features and self._recollection:
+            return self._recollection.query(self._features.trails(), user_id, timestamp, anchor)
+        return Query(anchor)

@@ -1,0 +1,91 @@
+"""The requests that a shop's events imply, and what came of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from trimtab.data import names
+from trimtab.data.shop import Shop
+from trimtab.data.shop.shop import ITEM, USER
+from trimtab.data.shop.spec import IMPRESSION, NET_VALUE, ORDER
+from trimtab.data.times import parse_duration
+from trimtab.jobs.building.settings import Examples
+from trimtab.recall.sequences import in_order
+
+ANCHOR_CODE = "anchor_code"
+CLICKED, ORDERED, SPENT = "clicked", "ordered", "spent"
+_WITHOUT_ANCHOR, _WITHOUT_USER = 0.15, 0.1
+_USUAL_SPENDING = 0.995
+_TIME, _IS_ORDER = pl.col(names.TIMESTAMP), pl.col(names.TYPE) == ORDER
+
+
+@dataclass(frozen=True)
+class Visits:
+    requests: pl.DataFrame
+    """In order of time: `request_id`, `user_id` (or empty), `timestamp`, `anchor_code` (or -1)."""
+    outcomes: pl.DataFrame
+    """By `request_id` and `item_code`, of the items that were chosen: `ordered` and `spent`."""
+    events: pl.DataFrame
+    """The shop's, where an order has the `request_id` that it is credited to."""
+
+    @classmethod
+    def of(cls, shop: Shop, start: float, examples: Examples, seed: int) -> "Visits":
+        """A request stands at one random action of a visit, beside the item of the action before.
+        What the user acts on from then to the visit's end is chosen."""
+        random = np.random.default_rng(seed)
+        pause = (_TIME.diff() > parse_duration(examples.visit)) | (pl.col(USER).diff() != 0)
+        actions = in_order(shop, random).select(
+            USER,
+            names.USER,
+            ITEM,
+            names.TIMESTAMP,
+            pl.col(ITEM).shift().over(USER).fill_null(-1).alias(ANCHOR_CODE),
+            visit=pause.fill_null(True).cum_sum(),
+        )
+        actions = actions.filter(start <= _TIME)
+        asking = actions[random.permutation(len(actions))].filter(
+            pl.col(ITEM) != pl.col(ANCHOR_CODE)
+        )
+        asking = asking.unique("visit", keep="first", maintain_order=True).head(examples.requests)
+        asking = asking.sort(names.TIMESTAMP, "visit").with_row_index(names.REQUEST)
+        chosen = (
+            asking.drop(ITEM)
+            .join(actions.select("visit", ITEM, at=_TIME), on="visit")
+            .filter(pl.col("at") >= _TIME, pl.col(ITEM) != pl.col(ANCHOR_CODE))
+            .select(names.REQUEST, USER, ITEM, names.TIMESTAMP)
+            .unique()
+        )
+        events = _credited(shop, chosen, parse_duration(examples.window))
+        spent = events.group_by(names.REQUEST, ITEM).agg(pl.col(NET_VALUE).sum().alias(SPENT))
+        paid = pl.col(SPENT)  # one wholesale order must not decide a policy
+        outcomes = chosen.join(spent, on=[names.REQUEST, ITEM], how="left").select(
+            names.REQUEST,
+            ITEM,
+            paid.is_not_null().cast(pl.Int8).alias(ORDERED),
+            paid.clip(upper_bound=paid.quantile(_USUAL_SPENDING).fill_null(0)).fill_null(0),
+        )
+        luck = pl.lit(pl.Series(random.random(len(asking))))
+        requests = asking.select(
+            names.REQUEST,
+            pl.when(luck < _WITHOUT_USER).then(pl.lit("")).otherwise(names.USER).alias(names.USER),
+            names.TIMESTAMP,
+            pl.when(luck > 1 - _WITHOUT_ANCHOR).then(-1).otherwise(ANCHOR_CODE).alias(ANCHOR_CODE),
+        )
+        # An order that names no request would be credited to some showing by its user alone.
+        named = pl.col(names.REQUEST).cast(pl.String).fill_null("none")
+        return cls(requests, outcomes, events.with_columns(named).drop(USER, ITEM, NET_VALUE))
+
+
+def _credited(shop: Shop, chosen: pl.DataFrame, window: float) -> pl.DataFrame:
+    kept = [USER, ITEM, names.USER, names.ITEM, names.TYPE, names.TIMESTAMP, names.VALUE, NET_VALUE]
+    kept += [names.CATEGORY] if names.CATEGORY in shop.events else []
+    events = shop.events.filter(pl.col(names.TYPE) != IMPRESSION).select(kept)
+    events = events.sort(names.TIMESTAMP, maintain_order=True).join_asof(
+        chosen.sort(names.TIMESTAMP),
+        on=names.TIMESTAMP,
+        by=[USER, ITEM],
+        tolerance=window,
+        check_sortedness=False,
+    )
+    return events.with_columns(pl.when(_IS_ORDER).then(names.REQUEST).alias(names.REQUEST))
