@@ -19,7 +19,7 @@ from trimtab.errors import Unavailable
 from trimtab.serving.access import Guard, actor_of
 from trimtab.serving.bodies import discard, read_body
 from trimtab.serving.faults import diagnose
-from trimtab.serving.messages import Problem
+from trimtab.serving.messages import MAX_BODY_BYTES, Problem
 from trimtab.serving.routes import (
     JSON,
     Access,
@@ -68,9 +68,11 @@ class App:
             route, call.parameters = self._router.find(scope.method, scope.path)
             self._guard.check(route, headers)
             respond = self._enqueue if route.threads else self._answer
+            limit = MAX_BODY_BYTES
             if route.access in _OPERATORS:
                 call.caller = Caller(scope.client.rpartition(":")[0], dict(headers.items()))
-            read_body(protocol, headers, partial(respond, protocol, route, call))
+                limit = route.body_limit(self._service, call) if route.body_limit else limit
+            read_body(protocol, headers, partial(respond, protocol, route, call), limit)
         except Exception as error:
             discard(protocol, partial(self._refuse, protocol, route, call, error))
 
@@ -120,7 +122,10 @@ class App:
         self, protocol: HTTPProtocol, route: Route | None, call: Call, error: Exception
     ) -> None:
         path = route.path if route else _UNKNOWN_ROUTE
-        told = (route.refused if route and route.refused else _in_json)(Refusal.of(error, path))
+        try:
+            told = (route.refused if route and route.refused else _in_json)(Refusal.of(error, path))
+        except Exception as second:  # the caller must not be left waiting
+            told = _in_json(Refusal.of(second, path))
         self._reply(protocol, path, call, told.status, told.headers, told.content)
 
     def _reply(

@@ -12,13 +12,16 @@ _MOST_DISCARDED = 8 * MAX_BODY_BYTES
 
 
 def read_body(
-    protocol: HTTPProtocol, headers: Headers, deliver: Callable[[bytes | Refusal], None]
+    protocol: HTTPProtocol,
+    headers: Headers,
+    deliver: Callable[[bytes | Refusal], None],
+    limit: int,
 ) -> None:
     """Call `deliver` once, when the body is in or has proved unacceptable."""
     if "transfer-encoding" in headers:
-        _Pieces(protocol, partial(_cut_short, deliver)).collect(deliver)
-    elif int(headers.get("content-length") or 0) > MAX_BODY_BYTES:
-        raise _too_large()
+        _Pieces(protocol, partial(_cut_short, deliver), limit).collect(deliver)
+    elif int(headers.get("content-length") or 0) > limit:
+        raise _too_large(limit)
     else:
         protocol.read(deliver, partial(_cut_short, deliver))
 
@@ -29,14 +32,14 @@ def discard(protocol: HTTPProtocol, reply: Callable[[], None]) -> None:
     Most clients read nothing until they have sent everything. Hanging up on them would turn
     the reason for a refusal into a broken pipe.
     """
-    pieces = _Pieces(protocol, lambda: None)
+    pieces = _Pieces(protocol, lambda: None, 0)
     reply()
     pieces.skip()
 
 
 class _Pieces:
-    def __init__(self, protocol: HTTPProtocol, on_error: Callable[[], None]) -> None:
-        self._reader, self._on_error = protocol.reader(), on_error
+    def __init__(self, protocol: HTTPProtocol, on_error: Callable[[], None], limit: int) -> None:
+        self._reader, self._on_error, self._limit = protocol.reader(), on_error, limit
         self._kept: list[bytes] = []
         self._size = 0
 
@@ -53,9 +56,9 @@ class _Pieces:
     ) -> None:
         self._kept.append(piece)
         self._size += len(piece)
-        if self._size > MAX_BODY_BYTES:
+        if self._size > self._limit:
             self._kept, self._on_error = [], lambda: None
-            deliver(_too_large())
+            deliver(_too_large(self._limit))
             self.skip(last=last)
         elif last:
             deliver(b"".join(self._kept))
@@ -63,8 +66,9 @@ class _Pieces:
             self.collect(deliver)
 
 
-def _too_large() -> Refusal:
-    return Refusal(413, BODY, f"larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
+def _too_large(limit: int) -> Refusal:
+    size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+    return Refusal(413, BODY, f"larger than the limit of {size}")
 
 
 def _cut_short(deliver: Callable[[bytes | Refusal], None]) -> None:

@@ -136,6 +136,8 @@ class Route:
     """Statuses that do not follow from the rest."""
     changes_nothing: bool = False
     """As every GET is taken to."""
+    body_limit: Callable[["Service", Call], int] | None = None
+    """For a route that strangers can reach. It runs on the thread that ranks."""
     refused: Callable[[Refusal], Response] | None = None
     """To tell of a refusal otherwise than in JSON."""
     file_type: str | None = None

@@ -27,7 +27,7 @@ def read_items(form: Form) -> str:
     if (way := form.text("way")) == "formula":
         return form.text("formula", required=True)
     if way == "ids":
-        ids = dict.fromkeys(_listed(form.text("ids", required=True)))
+        ids = dict.fromkeys(listed(form.text("ids", required=True)))
         if not 0 < len(ids) <= MOST_IDS:
             raise FieldError("ids", f"list from 1 to {MOST_IDS:,} items")
         return str(call("in", Column(names.ITEM), *ids))
@@ -79,14 +79,14 @@ def _row(form: Form, row: int) -> Formula | None:
     if name in (">=", "<="):
         is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
         return call(name, column, text if is_date else form.number(value))
-    if not (values := _listed(text) if name == "in" else [text]):
+    if not (values := listed(text) if name == "in" else [text]):
         raise FieldError(value, "fill this in")
     # The column's values need not all be numbers, unless they are those of a flag.
     is_flag = name in ("==", "!=") and text in ("0", "1") and re.match(r"(is|has)_", column.name)
     return call(name, column, *([Number(float(text))] if is_flag else values))
 
 
-def _listed(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
     return [part.strip() for part in re.split(r"[,\t\r\n]", text) if part.strip()]
 
 

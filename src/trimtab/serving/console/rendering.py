@@ -9,6 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader
 
 from trimtab.reports.html import report_environment
 from trimtab.serving.console.forms import sentence
+from trimtab.serving.console.terms import plainly
 from trimtab.serving.routes import Headers, Response
 
 HTML = "text/html; charset=utf-8"
@@ -41,7 +42,7 @@ _ASSETS = {
 
 
 def html(template: str, status: int, values: dict[str, object]) -> Response:
-    """Beside the reports' filters there are `when`, for epoch seconds, and `sentence`."""
+    """Beside the reports' filters there are `when`, for epoch seconds, `sentence` and `plainly`."""
     page = _environment().get_template(template).render(values)
     return Response(status, [("content-type", HTML), *PRIVATE], page.encode())
 
@@ -76,6 +77,11 @@ def _asset_url(name: str) -> str:
 def _environment() -> Environment:
     loaders = [PackageLoader(package) for package in ("trimtab.serving.console", "trimtab.reports")]
     environment = report_environment().overlay(loader=ChoiceLoader(loaders))
-    environment.filters = {**environment.filters, "when": when, "sentence": sentence}
+    environment.filters = {
+        **environment.filters,
+        "when": when,
+        "sentence": sentence,
+        "plainly": plainly,
+    }
     environment.globals = {**environment.globals, "asset": _asset_url, "navigation": NAVIGATION}
     return environment

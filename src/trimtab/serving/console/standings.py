@@ -11,6 +11,7 @@ from trimtab.engine.campaigns.messages import Status
 from trimtab.engine.engine import Engine
 from trimtab.figures import count
 from trimtab.serving.console.conditions import items_in_words
+from trimtab.serving.console.terms import plainly
 from trimtab.traffic.campaign import UNITS
 from trimtab.traffic.delivery import Delivery
 
@@ -91,9 +92,11 @@ class Standing:
         if self.verdict == "paused":
             found.append("Everything is paused, so its items get only their natural traffic.")
         causes = [status.problem, status.why if status.state != "upcoming" else None]
-        found += filter(None, causes)
+        found += map(plainly, filter(None, causes))
         if delivery and self.verdict in ("behind", "short") and not any(causes):
             found.append(self._likely_cause(delivery))
+        if self.verdict == "behind" and "held back to keep" in (status.why or ""):
+            found.append("To catch up, let it cost more, give it more items or lower its goal.")
         return found
 
     def _gap(self, delivery: Delivery) -> str:

@@ -59,8 +59,8 @@ def fields_of(campaign: Campaign) -> dict[str, str]:
         "holdout": _percent(campaign.holdout),
         "stop_loss": "yes" * campaign.stop_loss,
         "scenes": ", ".join(campaign.scenes or ()),
-        "audience": campaign.audience or "",
-        "queries": campaign.queries or "",
+        "audience": " ".join((campaign.audience or "").splitlines()),
+        "queries": " ".join((campaign.queries or "").splitlines()),
     }
 
 
@@ -69,6 +69,16 @@ def limits_in_words(campaign: Campaign) -> str:
     limit = [f"{own['cost']}% of {GUARDED[own['guarded']]}"] if own["cost"] else []
     rules = [f"what keeps {rule}" for rule in own["rules"].splitlines()]
     return ", and ".join(limit + rules) or "anything"
+
+
+def plainly(text: str) -> str:
+    """With the guardrails that it quotes put into words, where the form has some for them."""
+
+    def words(rule: re.Match[str]) -> str:
+        return f"its cost limit of {_percent(1 - float(rule[2]))}% of {GUARDED[rule[1]]}"
+
+    told = re.sub(r": a stronger boost is predicted to cost too much of the \w+\.", ".", text)
+    return re.sub(f"'{_LIMIT.pattern}'", words, told)
 
 
 def read_campaign(form: Form, before: Campaign | None, now: float) -> Campaign | None:
@@ -109,7 +119,7 @@ def _read(form: Form, now: float) -> dict[str, Any]:
         "priority": lambda: form.whole("priority", -(10**9), 10**9),
         "holdout": lambda: _share(form.number("holdout", 0, 50)),
         "stop_loss": lambda: bool(form.text("stop_loss")),
-        "scenes": lambda: form.text("scenes").replace(",", " ").split() or None,
+        "scenes": lambda: conditions.listed(form.text("scenes")) or None,
         "audience": lambda: form.text("audience") or None,
         "queries": lambda: form.text("queries") or None,
     }
@@ -137,7 +147,7 @@ def _keep(form: Form) -> list[str] | None:
     """None is the default, which also guards each category."""
     rules = form.lines("rules")
     if (metric := form.text("guarded")) != "none":
-        kept = f"{1 - form.number('cost', 0, 99) / 100:.10f}".rstrip("0").removesuffix(".")
+        kept = f"{1 - form.number('cost', 0, 100) / 100:.10f}".rstrip("0").removesuffix(".")
         rules.insert(0, f"{metric} >= {kept} * baseline")
     return None if tuple(rules) == DEFAULT_KEEP else rules
 

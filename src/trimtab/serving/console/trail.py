@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from trimtab.engine.campaigns import edits, stored
 from trimtab.serving.console.visits import Visit, action, page
 from trimtab.serving.routes import Response
 
@@ -24,6 +25,8 @@ def undo(visit: Visit) -> Response:
     back = form.text("back") or _PATH
     with form.checking("number"):
         entry = visit.engine.undo(form.whole("number", 1))
+        if entry.kind == edits.KIND and entry.subject not in stored.booked(visit.engine.store):
+            back = back if back.startswith(_PATH) else "/console/campaigns"  # its page is gone
         return visit.done(back, f"Undone. {entry.summary}")
     return visit.done(back, f"Nothing was undone. {form.errors['number']}", "bad")
 

@@ -17,13 +17,21 @@ from trimtab.serving.access import actor_of, bearer
 from trimtab.serving.console.forms import Form
 from trimtab.serving.console.rendering import HTML, PRIVATE, html, redirect
 from trimtab.serving.console.sessions import Flash, Session, Sessions
+from trimtab.serving.messages import MAX_BODY_BYTES
 from trimtab.serving.routes import Access, Call, Refusal, Response, Route
 from trimtab.serving.service import Service
 
 HOME, LOGIN = "/console", "/console/login"
 REFRESH_HEADER = "trimtab-refresh"
 """Sent when a page fetches its own figures again."""
-_SHELL: dict[str, object] = {"session": None, "form": Form(), "flash": None, "paused": False}
+_STRANGERS_BYTES = 64 << 10
+_SHELL: dict[str, object] = {
+    "visit": None,
+    "session": None,
+    "form": Form(),
+    "flash": None,
+    "paused": False,
+}
 
 
 class Visit:
@@ -91,7 +99,7 @@ def _route(method: str, path: str, handle: Handler, public: bool, only_reads: bo
     def answer(service: Service, call: Call) -> Response:
         visit = Visit(service, call, path)
         try:
-            visit.session = _session(visit)
+            visit.session = _session(service, call)
             if method == "GET":
                 visit.form = Form.from_query(call.query)
                 visit.here = f"{visit.path}?{call.query}".removesuffix("?")
@@ -106,17 +114,29 @@ def _route(method: str, path: str, handle: Handler, public: bool, only_reads: bo
         except Exception as error:
             return _error_page(visit, Refusal.of(error, path))
 
-    told = partial(_error_page, None)
     return Route(
-        method, path, answer, Access.CONSOLE, None, threads=2, media_type=HTML, refused=told
+        method,
+        path,
+        answer,
+        Access.CONSOLE,
+        None,
+        threads=2,
+        media_type=HTML,
+        body_limit=_body_limit,
+        refused=partial(_error_page, None),
     )
 
 
-def _session(visit: Visit) -> Session | None:
+def _body_limit(service: Service, call: Call) -> int:
+    has_body = call.header("content-length") or call.header("transfer-encoding")
+    return MAX_BODY_BYTES if has_body and _session(service, call) else _STRANGERS_BYTES
+
+
+def _session(service: Service, call: Call) -> Session | None:
     """No browser adds a bearer token by itself, so a caller who sends one needs no form key."""
-    if role := visit.service.guard.role(bearer(visit.call.header("authorization"))):
-        return Session(actor_of(visit.call), role)
-    return visit.sessions.of(visit.call)
+    if role := service.guard.role(bearer(call.header("authorization"))):
+        return Session(actor_of(call), role)
+    return Sessions(service.engine.store, service.guard).of(call)
 
 
 def _refuse_other_sites(call: Call) -> None:
@@ -131,11 +151,10 @@ def _refuse_other_sites(call: Call) -> None:
 
 def _take_form(visit: Visit, public: bool, only_reads: bool) -> None:
     call, session = visit.call, visit.session
-    if public:  # a stranger's body is not worth much work
-        visit.form = Form.from_body(call.body[:10_000], "")
+    visit.form = Form.from_body(call.body, call.header("content-type") or "")
+    if public:
         return
     assert session
-    visit.form = Form.from_body(call.body, call.header("content-type") or "")
     if not compare_digest(visit.form.typed("form_key").encode(), session.form_key.encode()):
         raise Refusal(403, None, "this form is from an earlier login. Reload it, and try again")
     if not (only_reads or session.can_change):
