@@ -150,7 +150,7 @@ def build_channels(
     seed: int = 0,
 ) -> Built:
     """Judges channels that are built from the earlier days, and then builds them from all days."""
-    plans, learn = settings.plans(), partial(_learned, device=device, seed=seed)
+    plans, learn = settings.plans(), partial(learned, device=device, seed=seed)
     notes, report, holdout = shop.notes, None, settings.report.holdout
     with located("report.holdout"):
         is_judged = parse_duration(holdout) > 0 if holdout else names.TIMESTAMP in shop.events
@@ -178,7 +178,7 @@ def build_channels(
     )
 
 
-def _learned(
+def learned(
     shop: Shop, settings: GraphSettings | TwoTowerSettings, device: str, seed: int
 ) -> dict[str, Matrix]:
     extras.require("learn", "training a channel's network")

@@ -26,6 +26,7 @@ from trimtab.simulation.rates import Rates, rates
 from trimtab.simulation.recall import recall
 from trimtab.simulation.response import respond
 from trimtab.simulation.settings import DAY, SCENES, Scenario, as_record
+from trimtab.simulation.supplier import Substitution, Supplier
 from trimtab.simulation.visits import follow_up_searches, plan_day
 
 
@@ -111,7 +112,12 @@ class Market:
         for _ in range(days * self.scenario.periods_per_day):
             yield self.step(arms)
 
-    def step(self, arms: Sequence[Arm] = TODAY, booster: Booster | None = None) -> Period:
+    def step(
+        self,
+        arms: Sequence[Arm] = TODAY,
+        booster: Booster | None = None,
+        supplier: Supplier | None = None,
+    ) -> Period:
         """Serve one period. Features are as they stood at its start, like a store that lags."""
         scenario, people, inventory = self.scenario, self.world.population, self.world.inventory
         day, period = divmod(self._periods, scenario.periods_per_day)
@@ -125,6 +131,10 @@ class Market:
         wanted = np.array([scene.candidates for scene in scenario.scenes])
         sources = people.category_marks, scenario.catalogue.queries, self._shelves, inventory.items
         offsets, items = recall(requests, wanted, *sources)
+        if supplier:
+            available = (inventory.launch_day <= day) & (inventory.items["stock"] > 0)
+            outside = Substitution(supplier, requests, offsets, items, available)
+            offsets, items = outside.offsets, outside.items
         behaviour = as_record(scenario.behaviour)
         state = people.users, people.tastes
         truth, predicted, is_new_category, activity = rates(
@@ -133,6 +143,8 @@ class Market:
             behaviour,
             as_record(scenario.predictions),
         )
+        if supplier:
+            outside.predict(predicted)
         offer = Offer(self.world, requests, offsets, items, predicted, is_new_category, activity)
         offer = self._with_weights(offer)
         pages, shuffled, propensities = self._explore(offer, self._rank(offer, arms, booster))

@@ -23,7 +23,7 @@ from trimtab.jobs.building.folder import write_failure, write_run
 from trimtab.jobs.building.judging import judge
 from trimtab.jobs.building.learning import Lessons
 from trimtab.jobs.building.settings import ShopFile
-from trimtab.jobs.recall import _learned
+from trimtab.jobs.recall import learned
 from trimtab.jobs.tune import tune
 from trimtab.prediction.behaviour.spec import FEATURES
 from trimtab.ranking.policy import Policy
@@ -67,7 +67,7 @@ def build(
 
 
 def build_shop(shop: Shop, file: ShopFile, device: str = "cpu", seed: int = 0) -> BuildResult:
-    plans, learn = file.plans(), partial(_learned, device=device, seed=seed)
+    plans, learn = file.plans(), partial(learned, device=device, seed=seed)
 
     def recall_before(stop: float) -> Recall:
         return Recall.build(Materials(shop.between(stop=stop), seed, learn), plans, file.candidates)
