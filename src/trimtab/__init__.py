@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from trimtab import recall as recall
 from trimtab.errors import InputError as InputError
+from trimtab.jobs import agent as agent
 from trimtab.jobs import campaign as campaign
 from trimtab.jobs import programme as programme
 from trimtab.lazy import importer
@@ -26,7 +27,9 @@ _HOMES = {
     "rollback": "jobs.deploy",
     "erase": "jobs.erase",
     "evaluate": "jobs.evaluate",
+    "evolve": "jobs.evolve",
     "experiment": "jobs.experiment",
+    "explore": "jobs.explore",
     "export": "jobs.export",
     "init": "jobs.init",
     "log": "jobs.log",
@@ -54,7 +57,9 @@ if TYPE_CHECKING:
     from trimtab.jobs.diversify import diversify as diversify
     from trimtab.jobs.erase import erase as erase
     from trimtab.jobs.evaluate import evaluate as evaluate
+    from trimtab.jobs.evolve import evolve as evolve
     from trimtab.jobs.experiment import experiment as experiment
+    from trimtab.jobs.explore import explore as explore
     from trimtab.jobs.export import export as export
     from trimtab.jobs.init import init as init
     from trimtab.jobs.log import log as log
@@ -76,4 +81,4 @@ __getattr__ = importer(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
-    return ["InputError", "campaign", "programme", "recall", *_HOMES]
+    return ["InputError", "agent", "campaign", "programme", "recall", *_HOMES]

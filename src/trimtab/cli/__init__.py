@@ -5,11 +5,13 @@ from typing import Annotated
 import typer
 
 from trimtab.cli import (
+    agent,
     campaign,
     demo,
     deploy,
     evaluate,
     experiment,
+    explore,
     pareto,
     parity,
     personalize,
@@ -29,6 +31,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 for module in (
     demo,
     tune,
+    explore,
     personalize,
     rank,
     serve,
@@ -42,6 +45,7 @@ for module in (
     deploy,
     parity,
     state,
+    agent,
     campaign,
     programme,
 ):

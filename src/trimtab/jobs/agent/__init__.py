@@ -1,0 +1,21 @@
+"""`trimtab.agent`: a function for each `trimtab agent` command, imported when first used."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from trimtab.lazy import importer
+
+_HOMES: dict[str, str] = {
+    "train": "training",
+    "load": "training",
+}
+
+if TYPE_CHECKING:
+    from trimtab.jobs.agent.training import load as load
+    from trimtab.jobs.agent.training import train as train
+
+__getattr__ = importer(__name__, _HOMES)
+
+
+def __dir__() -> Iterable[str]:
+    return _HOMES.keys()

@@ -1,0 +1,95 @@
+"""`trimtab agent train`: from an agents file to trained agents, and what a server runs of each."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trimtab import progress
+from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.config import ConfigSource
+from trimtab.data.table import Aliases, TableSource
+from trimtab.errors import InputError
+from trimtab.learning.agents.agent import Agent
+from trimtab.learning.agents.course import Course
+from trimtab.learning.agents.storage import load_agent, save_agent
+from trimtab.learning.training import Training
+from trimtab.ranking.policy import Policy
+from trimtab.ranking.storage import policy_files
+from trimtab.recall import storage
+
+load = load_agent
+
+
+@dataclass(frozen=True)
+class Trained:
+    course: Course
+    agents: dict[str, Agent]
+    exports: dict[str, Path]
+    """Each agent's policy or recall channel, if they were written."""
+
+    def to_dict(self) -> dict[str, Any]:
+        episodes = self.course.episodes
+        return {
+            "format_version": 1,
+            "evidence": "simulated" if episodes.is_simulated else "observed",
+            "episodes": len(episodes),
+            "steps": len(episodes.reward),
+            "held_out_episodes": len(self.course.held_out),
+            "items": len(episodes.world.item_ids),
+            "agents": {
+                name: {
+                    "kind": self.course.plans[name].kind,
+                    "export": str(self.exports[name]) if name in self.exports else None,
+                    "curves": {s: vars(c) | {"best": c.best} for s, c in agent.curves.items()},
+                    "figures": agent.figures,
+                }
+                for name, agent in self.agents.items()
+            },
+            "notes": self.course.notes,
+        }
+
+
+def train(
+    settings: ConfigSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    agents: list[str] | None = None,
+    candidates: TableSource = None,
+    events: TableSource = None,
+    items: TableSource = None,
+    users: TableSource = None,
+    columns: Aliases | None = None,
+    device: str = "cpu",
+    seed: int = 0,
+) -> Trained:
+    """Train the agents of a file, or of a dictionary of its shape: all, or those that are named.
+
+    `out` gets `result.json`, a folder for each agent, and `checkpoints/`, from which a run that
+    was cut short goes on.
+    """
+    if out is not None and Path(out).is_file():
+        raise InputError(f"{out}: this is a file; the run needs a folder")
+    training = Training(device, seed, checkpoints=Path(out, "checkpoints") if out else None)
+    tables = {"candidates": candidates, "events": events, "items": items, "users": users}
+    course = Course.read(settings, seed, columns=columns, **tables)
+    trained = Trained(course, {}, {})
+    for name in course.chosen(agents):
+        trained.agents[name] = agent = course.train(name, training)
+        if out is not None:
+            with progress.step(f"Exporting {name}"):
+                trained.exports[name] = _write(agent, course, name, Path(out, name))
+    if out is not None:
+        write_files(Path(out), {"result.json": to_json(trained.to_dict())})
+    return trained
+
+
+def _write(agent: Agent, course: Course, name: str, folder: Path) -> Path:
+    served = agent.export(course.file.page)
+    save_agent(agent, course.plans[name].kind, folder)
+    write_files(folder, agent.reports)
+    if isinstance(served, Policy):
+        write_files(folder, policy_files(served, "policy"))
+        return folder / "policy"
+    storage.save(served, folder / "recall")
+    return folder / "recall"

@@ -1,0 +1,1 @@
+"""Reinforcement-learning recommenders, a file each. Start at `agent.py`."""

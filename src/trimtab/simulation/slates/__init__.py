@@ -1,0 +1,1 @@
+"""Environments in which an agent shows slates to many users at once. Start at `environment.py`."""
