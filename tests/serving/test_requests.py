@@ -143,8 +143,9 @@ def test_the_openapi_document_is_valid_and_its_examples_work(server, document):
     validate(document)
     admin = {"Authorization": f"Bearer {server.admin_token}"}
     for path, operations in document["paths"].items():
-        # Those of one campaign are tried on a server of their own.
-        for method, operation in () if "{name}" in path else operations.items():
+        # Those of one campaign, and of the programme, are tried on servers of their own.
+        is_elsewhere = any(part in path for part in ("{name}", "programme", "directives", "pause"))
+        for method, operation in () if is_elsewhere else operations.items():
             media = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
             body = None if method == "get" else media.get("example", {"unknown": 1})
             bare, known = send(server, path, body), send(server, path, body, **admin)

@@ -123,6 +123,19 @@ class StoreContract:
         assert campaigns.book("a", b"2", 2).account not in (first.account, other.account)
         assert campaigns.booking(first.revision) == first
 
+    def test_a_change_of_directives_takes_its_number_once(self, store):
+        programme = store.programme
+        taken = [programme.direct(n, content) for n, content in ((1, b"a"), (1, b"b"), (2, b"c"))]
+        assert taken == [True, False, True]
+        programme.put(b"terms")
+        programme.put(None)
+        programme.publish(1, b"old")
+        programme.publish(2, b"new")
+        store.expire(time.time() + 60)
+        assert (programme.changes(0, 2), programme.changes(1, 2)) == ([b"a", b"c"], [b"c"])
+        assert (programme.marks(), programme.terms()) == ((2, 2, 2), (2, None))
+        assert programme.plan() == b"new"
+
     def test_a_stale_controller_cannot_overwrite_a_newer(self, store):
         campaigns = store.campaigns
         account = campaigns.book("a", b"", 1).account

@@ -4,12 +4,14 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 
 import trimtab
 from tests.engine.campaigns.shop import HOUR, SETTINGS, START, campaign, request
 from tests.engine.programme.launches import NEW, PROGRAMME, TABLE, browse, replaying
 from tests.serving.support import eventually
 from trimtab.engine.campaigns.logged import LogBatches
+from trimtab.engine.campaigns.stored import encoded
 from trimtab.engine.programme import steward
 from trimtab.engine.programme.posted import Posted
 from trimtab.engine.programme.snapshot import Snapshot
@@ -20,6 +22,7 @@ from trimtab.state.housekeeping import keep_house
 from trimtab.state.reading import read_decisions, recent_requests
 from trimtab.traffic.books.feeds import key_of
 from trimtab.traffic.programme.plan import Plan
+from trimtab.traffic.programme.targeting.targets import Targets
 
 
 @pytest.fixture
@@ -207,3 +210,16 @@ def test_an_erased_user_is_forgotten(engine, tmp_path):
     assert (is_known(erased), is_known(kept)) == (False, True)
     assert look(engine, 200, 2)
     assert (is_known(erased), is_known(kept)) == (False, True)
+
+
+def test_the_personalised_networks_boosts_are_served_and_logged(engine, tmp_path):
+    nobody, ones = np.zeros(0, np.uint64), np.ones((1, 1))
+    posted = Posted.latest(engine.store)
+    plan = msgspec.msgpack.decode(posted.plan, type=Plan)
+    plan = replace(plan, targets=Targets(nobody, ones, nobody, ones, ones).to_bytes())
+    posted = replace(posted, plan=msgspec.msgpack.encode(plan), next_step=START + 3 * HOUR)
+    engine.store.programme.publish(engine.store.programme.marks().plans + 1, encoded(posted))
+    assert look(engine, 200, 2)
+    engine.flush()
+    assert read_decisions(tmp_path).collect()["programme_added"].sum() > 0
+    assert not trimtab.parity(tmp_path, items=TABLE).differing

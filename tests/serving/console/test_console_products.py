@@ -102,6 +102,11 @@ def test_the_routes_answer_as_documented(running, shop):
     ):
         reply = send(shop, f"/v1/programme{path}", **ADMIN)
         check_documented(document, f"/v1/programme{path.partition('?')[0]}", "get", reply)
+    for path, method in (("/v1/directives", "post"), ("/v1/programme", "put")):
+        media = document["paths"][path][method]["requestBody"]["content"]["application/json"]
+        reply = send(shop, path, media["example"], method.upper(), **ADMIN)
+        assert reply.status == 200
+        check_documented(document, path, method, reply)
     assert send(shop, "/v1/programme/items.csv", **ADMIN).content.count(b"\n") > NEW
     reply = send(shop, "/v1/directives/upload?action=remove", b"item_id\ni0\n", **ADMIN)
     assert (reply.json["items"], running.programme_item("i0").entry.stage) == (1, "removed")
