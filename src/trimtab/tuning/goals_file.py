@@ -1,6 +1,6 @@
 """The schema of a goals file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -20,6 +20,7 @@ class GoalSpec(Section, frozen=True):
     keep: Annotated[list[str], msgspec.Meta(max_length=2 * MAX_METRICS)] = []
     calibrate: bool = True
     margin: Annotated[float, msgspec.Meta(ge=0, le=10)] | None = None
+    networks: list[Any] = []
 
 
 class PolicySpec(Section, frozen=True):
@@ -53,6 +54,21 @@ class PersonalizeSpec(Section, frozen=True):
     learner: Literal["replay", "ddpg"] = "replay"
 
 
+class EvolveSpec(Section, frozen=True):
+    weights: list[str] | None = None
+    by: list[str] = []
+    share: Annotated[float, msgspec.Meta(ge=1e-4, le=1)] = 0.2
+    pairs: Annotated[int, msgspec.Meta(ge=1, le=9)] = 4
+    generations: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 10
+    days: Annotated[float, msgspec.Meta(gt=0, le=365)] = 1
+    users: Annotated[int, msgspec.Meta(ge=20)] = 500
+    spread: Annotated[float, msgspec.Meta(ge=1e-3, le=2)] = 0.3
+    rate: Annotated[float, msgspec.Meta(gt=0, le=1e3)] = 1
+    step: Annotated[float, msgspec.Meta(gt=0, le=2)] = 0.3
+    reach: Annotated[float, msgspec.Meta(gt=1, le=1e3)] = 5
+    stop_loss: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.02
+
+
 class GoalsFile(Section, frozen=True):
     goal: GoalSpec
     metrics: Annotated[
@@ -64,6 +80,7 @@ class GoalsFile(Section, frozen=True):
     calibration: CalibrationSpec = CalibrationSpec()
     report: ReportSpec = ReportSpec()
     personalize: PersonalizeSpec = PersonalizeSpec()
+    evolve: EvolveSpec = EvolveSpec()
 
     def entries(self) -> dict[str, object]:
         """What may be a table of kinds, by its place in the file."""

@@ -1,0 +1,1 @@
+"""Evolution strategies: improve weights by trying them on users, under the guardrails."""

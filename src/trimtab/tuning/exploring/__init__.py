@@ -1,0 +1,1 @@
+"""Plan an exploration from an ordinary log: what to draw, for how long, at what cost."""
