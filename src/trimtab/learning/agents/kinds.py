@@ -12,7 +12,11 @@ AGENTS: dict[str, Any] = {
     "reinforce": "trimtab.learning.agents.reinforce:Reinforce",
     "tpgr": "trimtab.learning.agents.tpgr:Tpgr",
 }
-ENVIRONMENTS: dict[str, Any] = {}
+ENVIRONMENTS: dict[str, Any] = {
+    "interest_evolution": "trimtab.simulation.slates.interest_evolution:InterestEvolution",
+    "marketplace": "trimtab.simulation.slates.marketplace:Marketplace",
+    "ratings": "trimtab.simulation.slates.ratings:Ratings",
+}
 """Add your own class to either, or as an entry point. A file never names code to import."""
 
 
