@@ -101,10 +101,9 @@ class Funnel:
 
     def goals(self, file: ShopFile) -> dict[str, Any]:
         ordered = ORDERED if self.has_orders else CLICKED
-        metrics: dict[str, Any] = {
-            "clicks": {"expected": "pctr", "observed": CLICKED},
-            "orders": {"expected": self.chance, "observed": ordered},
-        }
+        metrics: dict[str, Any] = {"orders": {"expected": self.chance, "observed": ordered}}
+        if self.has_clicks:
+            metrics["clicks"] = {"expected": "pctr", "observed": CLICKED}
         goal: dict[str, Any] = {"baseline": self.chance}
         policy: dict[str, Any] = {"score": self.chance}
         if self.usual_price is not None:
