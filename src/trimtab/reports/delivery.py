@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # the console draws these too, and needs no simulator
 
 _MOST_POINTS = 400
 _MOST_CHARTED = 50
+_UNITS = ("Days", 86_400), ("Hours", 3_600), ("Minutes", 60)
 _TONES: dict[str, Tone] = {"met": "good", "on_plan": "good", "short": "bad", "over": "bad"}
 
 
@@ -71,7 +72,8 @@ def delivery_charts(campaign: Campaign, records: list[Record]) -> list[Markup]:
     start, end = campaign.period
     during = [record for record in records if record.time < end]
     records = [*during[:: len(during) // _MOST_POINTS + 1], records[-1]]
-    unit, seconds = ("Days", 86_400) if end - start > 3 * 86_400 else ("Hours", 3_600)
+    elapsed = min(records[-1].time, end) - start
+    unit, seconds = next((unit for unit in _UNITS if elapsed > 3 * unit[1]), _UNITS[-1])
     x, metric = Axis(f"{unit} since {campaign.local(start)}"), campaign.goal.metric
 
     def line(

@@ -19,6 +19,7 @@ API_TOKEN, ADMIN_TOKEN = "TRIMTAB_API_TOKEN", "TRIMTAB_ADMIN_TOKEN"
 READ_TOKEN = "TRIMTAB_READ_TOKEN"
 Role = Literal["operator", "reader"]
 _LOOPBACK_ORIGIN = re.compile(r"http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+_API = Access.API  # quicker to look up, on the way of every ranking
 _CHALLENGE = [("www-authenticate", "Bearer")]
 
 
@@ -31,14 +32,13 @@ class Guard:
     read: bytes | None = field(default=None, repr=False)
 
     def check(self, route: Route, headers: Headers) -> None:
-        access = route.access
-        if access is Access.API and self.api is None:
-            if "origin" in headers:
-                _refuse_other_sites(headers)
-        elif access is Access.API and self.api is not None:
-            if not compare_digest(_digest(bearer(headers.get("authorization"))), self.api):
+        if route.access is _API:
+            if self.api is None:
+                if "origin" in headers:
+                    _refuse_other_sites(headers)
+            elif not compare_digest(_digest(bearer(headers.get("authorization"))), self.api):
                 raise _unknown(API_TOKEN)
-        elif access is Access.ADMIN:
+        elif route.access is Access.ADMIN:
             if (role := self.role(bearer(headers.get("authorization")))) is None:
                 raise _unknown(ADMIN_TOKEN)
             if role == "reader" and not route.only_reads:

@@ -36,7 +36,6 @@ from trimtab.terminal import printable
 
 MOST_WAITING = 256
 """Per route that has threads. If the disk stalls, its callers must not crowd ranking out."""
-_OPERATORS = (Access.ADMIN, Access.CONSOLE)
 _UNKNOWN_ROUTE = "unknown"
 _JSON_HEADERS = [("content-type", JSON)]
 _encode = msgspec.json.Encoder().encode
@@ -60,6 +59,7 @@ class App:
         self._service, self._guard, self._router = service, guard, Router(routes)
         self._count = service.meter.count_request
         self._decoders = {r: msgspec.json.Decoder(r.body) for r in routes if r.body is not None}
+        self._operated = {r for r in routes if r.access in (Access.ADMIN, Access.CONSOLE)}
         self._queues = {route: _Queue(route.threads) for route in routes if route.threads}
 
     def on_request(self, protocol: HTTPProtocol, scope: Scope) -> None:
@@ -69,7 +69,7 @@ class App:
             self._guard.check(route, headers)
             respond = self._enqueue if route.threads else self._answer
             limit = MAX_BODY_BYTES
-            if route.access in _OPERATORS:
+            if route in self._operated:
                 call.caller = Caller(scope.client.rpartition(":")[0], dict(headers.items()))
                 limit = route.body_limit(self._service, call) if route.body_limit else limit
             read_body(protocol, headers, partial(respond, protocol, route, call), limit)

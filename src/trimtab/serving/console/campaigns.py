@@ -1,6 +1,7 @@
 """The list of campaigns, and the page of each."""
 
 import polars as pl
+from msgspec.structs import replace
 
 from trimtab.engine.campaigns import edits, stored
 from trimtab.errors import NotFound, Stale
@@ -30,11 +31,14 @@ def show(visit: Visit) -> Response:
     if not (found := [own for own in standings(engine) if own.status.name == name]):
         raise NotFound("name", "the campaign has just been deleted")
     status, history = found[0].status, engine.campaigns.history(name)
+    if history and status.state == "live":  # steps are recorded only now and then
+        latest = {key: getattr(status, key) for key in ("planned", "delivered", "natural")}
+        history.append(replace(history[-1], time=found[0].now, **latest))
     return visit.render(
         "campaign.html",
         own=found[0],
         limits=limits_in_words(status),
-        charts=delivery_charts(status, history) if history else [],
+        charts=delivery_charts(status, history) if history and found[0].has_figures else [],
         episodes=Delivery.of(status, history).episodes[-_MOST_TOLD:][::-1] if history else [],
         changes=engine.store.audit.changes(_MOST_TOLD, kind=edits.KIND, subject=name),
     )

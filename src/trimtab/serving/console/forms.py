@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from email.message import EmailMessage
 from email.parser import BytesParser
 from email.policy import HTTP
 from pathlib import Path
@@ -52,7 +51,7 @@ class Form:
             raise _too_many()
         whole = f"Content-Type: {content_type}\r\n\r\n".encode() + body
         form = cls()
-        for part in cast(EmailMessage, BytesParser(policy=HTTP).parsebytes(whole)).iter_parts():
+        for part in BytesParser(policy=HTTP).parsebytes(whole).iter_parts():
             name = str(part.get_param("name", header="content-disposition"))
             content = cast(bytes | None, part.get_payload(decode=True)) or b""
             if file := part.get_filename():

@@ -55,7 +55,11 @@ class Standing:
             return "paused"
         if status.state == "upcoming" or self.delivery is None:
             return "starting" if is_live else status.state
-        return self.delivery.status
+        return "starting" if is_live and not self.has_figures else self.delivery.status
+
+    @property
+    def has_figures(self) -> bool:
+        return bool(self.status.delivered or self.status.planned)
 
     @property
     def badge(self) -> tuple[str, str]:
@@ -69,7 +73,7 @@ class Standing:
     def stop_loss(self) -> tuple[str, str]:
         """Its words and tone."""
         easing = self.status.easing
-        if self.status.state != "live":
+        if self.status.state != "live" or self.is_paused:
             return "Not running", "muted"
         if easing < 0.995:
             return (f"Eased to {easing:.0%}", "warn") if easing >= 0.005 else ("Stopped", "bad")
@@ -91,6 +95,8 @@ class Standing:
             found.append(self._gap(delivery))
         if self.verdict == "paused":
             found.append("Everything is paused, so its items get only their natural traffic.")
+        if self.verdict == "starting":
+            found.append("Nothing is due or delivered yet. Figures follow the site's traffic.")
         causes = [status.problem, status.why if status.state != "upcoming" else None]
         found += map(plainly, filter(None, causes))
         if delivery and self.verdict in ("behind", "short") and not any(causes):
