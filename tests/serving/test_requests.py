@@ -143,8 +143,9 @@ def test_the_openapi_document_is_valid_and_its_examples_work(server, document):
     validate(document)
     admin = {"Authorization": f"Bearer {server.admin_token}"}
     for path, operations in document["paths"].items():
-        # Those of one campaign, and of the programme, are tried on servers of their own.
-        is_elsewhere = any(part in path for part in ("{name}", "programme", "directives", "pause"))
+        # Those of one campaign, of the programme and of recall are tried on servers of their own.
+        apart = ("{name}", "programme", "directives", "pause", "recommend")
+        is_elsewhere = any(part in path for part in apart)
         for method, operation in () if is_elsewhere else operations.items():
             media = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
             body = None if method == "get" else media.get("example", {"unknown": 1})

@@ -3,6 +3,9 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from trimtab.state.audit import Change
 from trimtab.state.records import Event, Showing
 
 
@@ -160,3 +163,31 @@ class StoreContract:
         assert (campaigns.booking(old.revision), campaigns.bookings()) == (None, [new])
         assert (campaigns.levers(1), campaigns.levers(2)) == (None, b"levers")
         assert campaigns.history(new.account) == [b"step", b"step"]
+
+    def test_writes_together_are_kept_all_or_none(self, store):
+        def book(name):
+            with store.together():
+                store.campaigns.book(name, b"terms", 9)
+                store.audit.add(Change(0, 1.0, "who", "API", "campaign", name, "what"), b"back")
+                assert store.campaigns.bookings()[-1].name == name
+                return {"kept": True}[name]
+
+        book("kept")
+        with pytest.raises(KeyError):
+            book("lost")
+        (change,) = store.audit.changes(9)
+        assert [booking.name for booking in store.campaigns.bookings()] == [change.subject]
+        assert (change.can_undo, store.audit.reversal(change.number)) == (True, b"back")
+        assert store.audit.changes(9, before=change.number) == []
+
+    def test_a_memo_lasts_until_its_time_is_up(self, store):
+        store.memos.put("long", b"a", 600)
+        store.memos.put("short", b"b", -1)
+        assert (store.memos.get("long"), store.memos.get("short")) == (b"a", None)
+        store.memos.delete("long")
+        assert store.memos.get("long") is None
+
+    def test_the_latest_events_come_in_order(self, store):
+        store.add_events([event(n, user_id="u") for n in (1, 2, 1, 3)])
+        assert store.latest_events(2)["event_id"].to_list() == ["e2", "e3"]
+        assert len(store.latest_events(9)) == 3
