@@ -15,6 +15,9 @@ on which the two disagree.
 control process is running too. Both get bodies with a category, a seller, a flag and a country.
 `campaigns_priced` is how many still had a price above zero at the end, in the worst round, and
 `campaign_pages_changed` the share of pages that they changed.
+
+`personalized_slowdown` is our requests a second with fixed weights over those with a policy that
+`personalize` wrote; see `benchmarks/personalized_serving.py`.
 """
 
 import json
@@ -33,6 +36,7 @@ import numpy as np
 
 import trimtab
 from benchmarks import live_campaigns
+from benchmarks.personalized_serving import personalized
 from benchmarks.servers import process_group, serving
 from trimtab.client import ServerError
 
@@ -201,4 +205,5 @@ def run(seed, quick):
         figures |= {f"{figure}_{name}": value for figure, value in more.items()}
         faults = {fault: count + more_faults[fault] for fault, count in faults.items()}
     more, errors = with_campaigns(rng, 1 if quick else 3, seconds)
-    return faults | {"errors": faults["errors"] + errors} | figures | more
+    personal, failed = personalized(rng, 1 if quick else 3, seconds)
+    return faults | {"errors": faults["errors"] + errors + failed} | figures | more | personal

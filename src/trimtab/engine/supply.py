@@ -51,12 +51,13 @@ class Supply:
 
     def complete(self, candidates: Candidates, user_id: str | None, timestamp: float) -> None:
         columns, constants = candidates.columns, candidates.constants
-        own = {
-            names.REQUEST: candidates.request_id,
-            names.USER: user_id,
-            names.TIMESTAMP: timestamp,
-        }
-        constants |= {name: own[name] for name in self._own}
+        if self._own:
+            own = {
+                names.REQUEST: candidates.request_id,
+                names.USER: user_id,
+                names.TIMESTAMP: timestamp,
+            }
+            constants |= {name: own[name] for name in self._own}
         for name, alias in self._aliases.items():
             if name not in candidates and alias in candidates:
                 home = columns if alias in columns else constants
@@ -67,19 +68,24 @@ class Supply:
             if self._users and name not in columns and constants.get(name) is None:
                 constants[name] = self._users.cell(name, user_id)
                 candidates.filled.append(name)
-        with candidates.naming_fields():
-            if self._features and (missing := [n for n in self._computed if n not in candidates]):
-                inputs = self._features.needs
-                inputs = Fields(inputs.numbers, {names.ITEM: None} | inputs.texts)
-                known = candidates.read(inputs, optional=self._features.optional)
-                found = self._features.columns(missing, user_id, timestamp, known)
-                columns |= {name: found[name] for name in missing}
-                candidates.filled += missing
-            if self._calibration:
-                self._calibrate(candidates)
+        if self._computed or self._calibration:
+            with candidates.naming_fields():
+                self._compute(candidates, user_id, timestamp)
+                if self._calibration:
+                    self._calibrate(candidates)
+
+    def _compute(self, candidates: Candidates, user_id: str | None, timestamp: float) -> None:
+        if self._features and (missing := [n for n in self._computed if n not in candidates]):
+            inputs = self._features.needs
+            inputs = Fields(inputs.numbers, {names.ITEM: None} | inputs.texts)
+            known = candidates.read(inputs, optional=self._features.optional)
+            found = self._features.columns(missing, user_id, timestamp, known)
+            candidates.columns |= {name: found[name] for name in missing}
+            candidates.filled += missing
 
     def _join_items(self, items: Attributes, candidates: Candidates) -> None:
-        columns, places = candidates.columns, items.places(candidates.ids)
+        columns, places = candidates.columns, candidates.places
+        places = items.places(candidates.ids) if places is None else places
         for name, vectors in items.vectors.items():
             if name not in candidates:
                 candidates.vectors[name] = vectors[places]

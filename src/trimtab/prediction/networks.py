@@ -1,6 +1,8 @@
 """Run an exported network with ONNX Runtime. Nothing here needs PyTorch."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,6 +55,18 @@ class Network:
         except Exception:
             shapes = " and ".join(str(np.shape(array)) for array in arrays)
             raise InputError(f"the network cannot take rows of shape {shapes}") from None
+
+    def bound(self, given: np.ndarray, found: np.ndarray) -> Callable[[], None]:
+        """Each call fills `found` from what `given` then holds, sooner than a plain call would.
+
+        It raises the runtime's own errors, as when the arrays do not suit the network.
+        """
+        from onnxruntime import OrtValue
+
+        binding = self._session.io_binding()
+        binding.bind_ortvalue_input(self._inputs[0][0], OrtValue.ortvalue_from_numpy(given))
+        binding.bind_ortvalue_output(self._output[0], OrtValue.ortvalue_from_numpy(found))
+        return partial(self._session.run_with_iobinding, binding)
 
 
 def _refers_outside(part: Any) -> bool:

@@ -64,11 +64,11 @@ class Inputs:
         return b"".join(inputs)
 
     def first(self, columns: Mapping[str, Any], constants: Mapping[str, Any]) -> bytes:
-        """As `read`, for the first row alone."""
-        cells = [
-            _single(columns[name][0] if name in columns else constants[name], reader)
-            for name, reader in self._readers
-        ]
+        """As `read`, for the first row alone. A column that was not sent is empty."""
+        cells = []
+        for name, reader in self._readers:
+            cell = columns[name][0] if name in columns else constants.get(name)
+            cells.append(_single(cell, reader) if reader or cell is None else cell)
         return packer(len(cells))(*cells)
 
 

@@ -1,34 +1,43 @@
 """One request through a policy's networks, with no batch built. The usual case only."""
 
 import math
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 
 from trimtab.arrays import Floats, Ints
-from trimtab.formula import Formula, Number
+from trimtab.formula import Formula, Number, call
 from trimtab.formula.machine import run
 from trimtab.formula.program import Program
 from trimtab.ranking.live_inputs import UNUSUAL, Inputs
-from trimtab.ranking.network_inputs import summarise
+from trimtab.ranking.network_inputs import Input, summarise
 from trimtab.ranking.networks import PolicyNetwork
+
+
+class _Buffers(threading.local):
+    """One request's inputs and outputs. Each thread has its own."""
+
+    def __init__(self, network: PolicyNetwork) -> None:
+        self.state = np.zeros((1, len(network.inputs.parts)), np.float32)
+        self.found = np.zeros((1, len(network.outputs)), np.float32)
+        self.run = network.network.bound(self.state, self.found)
 
 
 class LiveNetwork:
     def __init__(self, network: PolicyNetwork, eligible: Formula | None) -> None:
         self._network, inputs = network, network.inputs
-        formulas = [part.formula for part in inputs.parts]
+        formulas = list(map(_as_number, inputs.parts))
         once = Program([Number(1), *(formulas[at] for at in inputs.plain)])
         each = Program([eligible or Number(1), *(formulas[at] for at in inputs.summarised)])
         self._once, self._each = Inputs(once.inputs, {}), Inputs(each.inputs, {})
-        self._applies = (
-            network.scope == "request"
-            and all(part.labels is None for part in inputs.parts)
-            and self._once.are_readable
-            and self._each.are_readable
-        )
+        self._buffers: _Buffers | None = None
+        if network.scope == "request" and self._once.are_readable and self._each.are_readable:
+            with suppress(RuntimeError):
+                self._buffers = _Buffers(network)
         self._settings: tuple[np.ndarray, ...] = (
             *(part for p in (once, each) for part in (p.steps, p.constants, p.outputs)),
             inputs.kinds,
@@ -43,21 +52,38 @@ class LiveNetwork:
         packed: dict[str, bytes],
     ) -> tuple[Mapping[str, float], bool] | None:
         """The outputs, and whether they are the fallbacks. None leaves it to `Policy.rank`."""
-        if not self._applies:
+        if (buffers := self._buffers) is None:
             return None
         try:
             once = self._once.first(columns, constants)
             each = self._each.read(columns, constants, size, packed)
         except UNUSUAL:
             return None
-        network, state = self._network, _state(once, each, size, *self._settings)
-        if len(state) and math.isfinite(sum(found := network.run(state)[0].tolist())):
-            return dict(zip(network.outputs, found, strict=True)), False
-        return network.outputs, True
+        fallbacks = self._network.outputs
+        if not _fill_state(buffers.state, once, each, size, *self._settings):
+            return fallbacks, True
+        try:
+            buffers.run()
+        except RuntimeError:
+            return None
+        (found,) = buffers.found.tolist()
+        if not math.isfinite(sum(found)):
+            return fallbacks, True
+        return dict(zip(fallbacks, found, strict=True)), False
+
+
+def _as_number(part: Input) -> Formula:
+    """A text's place among its labels, as a formula."""
+    if part.labels is None:
+        return part.formula
+    places = {label: place for place, label in enumerate(part.labels, start=1)}
+    entries = [entry for pair in places.items() for entry in pair]
+    return call("lookup", part.formula, *entries, 0) if entries else Number(0)
 
 
 @numba.njit(cache=True)
-def _state(
+def _fill_state(
+    state: np.ndarray,
     once: bytes,
     each: bytes,
     size: int,
@@ -69,8 +95,8 @@ def _state(
     outputs: Ints,
     kinds: Ints,
     places: Ints,
-) -> np.ndarray:
-    """One row of inputs, or none if any is missing. Each program's first output is a condition."""
+) -> bool:
+    """False if an input is missing. Each program's first output is a condition."""
     plain, rows = np.empty((len(once_outputs), 1)), np.empty((len(outputs), size))
     values = np.frombuffer(once, np.float64)
     run(once_steps, once_constants, values.reshape((len(values), 1)), once_outputs, plain)
@@ -81,10 +107,10 @@ def _state(
             for at in range(1, len(rows)):
                 rows[at, row] = np.nan
     summaries = summarise(rows[1:], np.array([0, size]), kinds)
-    state, is_whole = np.empty((1, len(places)), np.float32), 1
+    is_whole = True
     for at, place in enumerate(places):
         state[0, place] = (
             plain[at + 1, 0] if at + 1 < len(plain) else summaries[0, at + 1 - len(plain)]
         )
         is_whole &= np.isfinite(state[0, place])
-    return state[:is_whole]
+    return is_whole

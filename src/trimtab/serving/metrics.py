@@ -31,6 +31,7 @@ _OF_CAMPAIGNS = {
     "cost": "The share of the predicted value that was lost.",
     "easing": "1, or less while it is held back.",
 }
+_ENGINE_COUNTS = ("fallbacks", "network_fallbacks", "shadow_failures")
 _MOST_SCENES = 100
 _LONGEST_LABEL = 100
 
@@ -98,7 +99,8 @@ class Snapshot:
         yield _latencies(series["bucket"], series["seconds"])
         events: dict[Key, float] = {(name,): count for name, count in self.events.items()}
         yield _counter("events", "Events ever stored in this state.", events, "type")
-        yield _counter("engine", "What the engine counts.", series["engine"], "what")
+        counts: dict[Key, float] = {(what,): 0.0 for what in _ENGINE_COUNTS}
+        yield _counter("engine", "What the engine counts.", counts | series["engine"], "what")
         unlogged: dict[Key, float] = {(): health.unlogged_requests}
         yield _counter("unlogged_requests", "Served, but missing from the log.", unlogged, "")
         problems = GaugeMetricFamily("trimtab_problem", "1 while a part fails.", labels=["part"])
