@@ -10,7 +10,11 @@ from trimtab.errors import InputError, suggestion
 
 AGENTS: dict[str, Any] = {
     "reinforce": "trimtab.learning.agents.reinforce:Reinforce",
+    "slateq": "trimtab.learning.agents.slateq:SlateQ",
     "tpgr": "trimtab.learning.agents.tpgr:Tpgr",
+    "user_model": "trimtab.learning.agents.user_model:UserModel",
+    "cascade": "trimtab.learning.agents.cascade:Cascade",
+    "virtual_taobao": "trimtab.learning.agents.virtual_taobao:VirtualTaobao",
 }
 ENVIRONMENTS: dict[str, Any] = {
     "interest_evolution": "trimtab.simulation.slates.interest_evolution:InterestEvolution",
