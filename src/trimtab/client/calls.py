@@ -1,20 +1,14 @@
 """What every call shares: connections, tokens, time limits and JSON."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib import parse
 
 import msgspec
 
 from trimtab.errors import InputError
 from trimtab.serving.connections import Connections, ServerError
-from trimtab.serving.messages import (
-    ACTOR_HEADER,
-)
-
-if TYPE_CHECKING:
-    pass
-
+from trimtab.serving.messages import ACTOR_HEADER
 
 _OPERATOR_SECONDS = 600.0
 Reply = TypeVar("Reply")
