@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from trimtab.arrays import Ints
 from trimtab.data import names
 from trimtab.data.batch import Batch
 from trimtab.data.columns import Columns
@@ -54,6 +55,9 @@ class Candidates:
         """Columns as doubles, once they are final and campaigns have read them."""
         self.vectors: dict[str, Vectors] = {}
         """Embeddings from the items table, which are too large to log."""
+        self.places: Ints | None = None
+        self.coded: dict[str, Text] = {}
+        """Recall knows its items' rows in the items table and their codes, with no look-up."""
         self._sent_rows: list[int] | None = None
 
     @property
@@ -71,7 +75,7 @@ class Candidates:
 
     def keep(self, rows: list[int]) -> None:
         self.columns = {name: [each[row] for row in rows] for name, each in self.columns.items()}
-        self._sent_rows = rows
+        self._sent_rows, self.places, self.coded = rows, None, {}
         self._check()
 
     def read(self, fields: Fields, optional: Collection[str] = ()) -> Columns:
@@ -82,7 +86,7 @@ class Candidates:
                 raise FieldError(f"candidates.{name}", f"this column is needed. {advice}")
         return Columns(
             {name: cells.numbers(self.cells(name), self._field(name)) for name in fields.numbers},
-            {name: cells.text(self.cells(name), name) for name in fields.texts},
+            {n: self.coded.get(n) or cells.text(self.cells(n), n) for n in fields.texts},
             np.arange(len(self.items)),
             vectors={name: self._vectors(name) for name in fields.vectors},
         )

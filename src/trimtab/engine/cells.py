@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from trimtab.arrays import Floats
+from trimtab.data import names
 from trimtab.data.cells import cell_text, to_label, to_numbers
 from trimtab.engine.messages import MAX_ID_LENGTH
 from trimtab.errors import FieldError, RowError
@@ -59,6 +61,8 @@ def sequence(column: Any, name: str) -> Sequence[Any]:
 
 
 def numbers(cells: Sequence[Any], field: str) -> Floats:
+    if type(cells) is np.ndarray and cells.dtype.kind == "f" and cells.ndim == 1:
+        return cells.astype(float)
     with suppress(struct.error, OverflowError):
         return np.frombuffer(bytearray(packer(len(cells))(*cells)))
     if set(map(type, cells)) <= {float, bool, type(None)}:
@@ -70,6 +74,11 @@ def numbers(cells: Sequence[Any], field: str) -> Floats:
 
 
 def text(cells: Sequence[Any], name: str) -> Text:
-    if set(map(type, cells)) != {str}:
+    if set(map(type, cells)) != {str} or max(map(len, cells)) > MAX_ID_LENGTH:
         return Text.of([to_label(cell, name) for cell in cells])
-    return Text.of(cells).relabel(lambda label: to_label(label, name))
+    return Text.of(map(str.strip if name in names.IDS else _label, cells))
+
+
+@lru_cache(maxsize=16_384)
+def _label(cell: str) -> str:
+    return to_label(cell, "")

@@ -143,11 +143,14 @@ class Engine:
             raise FieldError("scene", problem)
         named = uuid.uuid4().hex if named is None else named
         bare = RankRequest(named, {}, request.user_id, request.timestamp)
-        asked, label = self._identified(bare, self._clock.now()), request.scene or scene.name
-        return self.answer(scene.recommender.request(request, *asked, label, self._board), lineup)
+        now, label = self._clock.now(), request.scene or scene.name
+        found = scene.recommender.request(request, *self._identified(bare, now), label, self._board)
+        return self._answer(found, now, lineup)
 
-    def answer(self, request: RankRequest, lineup: Lineup | None = None) -> RankReply:
-        now = self._clock.now()
+    def answer(self, request: RankRequest) -> RankReply:
+        return self._answer(request, self._clock.now())
+
+    def _answer(self, request: RankRequest, now: float, lineup: Lineup | None = None) -> RankReply:
         asked = self._identified(request, now)
         if self._is_replay:
             check = partial((lineup or self._lineup).scene(request.scene).check, request, *asked)
@@ -335,3 +338,5 @@ class Engine:
     def _refresh(self) -> None:
         for features in list(self._loader.features.values()):
             features.refresh()
+        if self._loader.recents:
+            self._loader.recents.refresh()

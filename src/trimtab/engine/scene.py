@@ -15,6 +15,7 @@ from trimtab.engine.exploration import WEIGHT_DENSITY
 from trimtab.engine.messages import RankReply, RankRequest, Sample
 from trimtab.engine.needs import Needs
 from trimtab.engine.ranker import Ranker
+from trimtab.engine.recents import Recents
 from trimtab.engine.settings import DEFAULT_SCENE
 from trimtab.engine.supply import Sources, Supply
 from trimtab.engine.treatments import arm_columns
@@ -29,11 +30,18 @@ ATTACHED_POSITION = "attached_position"
 
 class LiveScene:
     def __init__(
-        self, needs: Needs, sources: Sources, extra: Fields, release: int, counts: Counter[str]
+        self,
+        needs: Needs,
+        sources: Sources,
+        extra: Fields,
+        release: int,
+        counts: Counter[str],
+        recents: Recents | None = None,
     ) -> None:
         """`extra` is what campaigns read."""
         self.name, self._sources, self._counts = needs.name, sources, counts
         self._release, self.recommender = release, sources.recommender
+        self._recents, self._ages = recents, needs.recent_items
         self._assignment = Assignment(needs.plan, needs.name)
         rankers = {id(t): Ranker(t) for t in needs.treatments.values()}
         self._rankers = {choice: rankers[id(t)] for choice, t in needs.treatments.items()}
@@ -71,7 +79,9 @@ class LiveScene:
         )
         found.constants[names.SCENE] = request.scene or self._label(found)
         if self.recommender:
-            self.recommender.complete(found)
+            self.recommender.complete(found, request.candidates)
+        if self._ages:
+            self._add_recent_items(found, user_id, timestamp)
         if request.shown or self._memory or self._reads_earlier:
             self._mark_shown(found, request.shown, user_id, timestamp)
         if self._supply.has_work and found.items:
@@ -200,6 +210,15 @@ class LiveScene:
             self._counts["shadow_failures"] += 1
             return
         candidates.columns[SHADOW_POSITION] = _positions([[row] for row in page.rows], candidates)
+
+    def _add_recent_items(self, found: Candidates, user_id: str | None, timestamp: float) -> None:
+        """A request that sends any of them tells the whole history itself."""
+        is_sent = any(name in found for name in self._ages)
+        taken = self._recents.before(user_id, timestamp) if self._recents and not is_sent else []
+        for name, age in self._ages.items():
+            if name not in found:
+                found.constants[name] = taken[age - 1].item if age <= len(taken) else ""
+                found.filled.append(name)
 
     def _mark_shown(
         self, candidates: Candidates, sent: list[Any] | None, user_id: str | None, timestamp: float

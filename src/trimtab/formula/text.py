@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count, repeat
 
 import numpy as np
 
@@ -44,8 +45,9 @@ class Text:
 
     @classmethod
     def of(cls, values: Iterable[str]) -> "Text":
-        index: dict[str, int] = {}
-        codes = np.array([index.setdefault(v, len(index)) for v in values], dtype=np.int32)
+        listed = list(values)
+        index = dict(zip(dict.fromkeys(listed), count()))
+        codes = np.fromiter(map(index.__getitem__, listed), np.int32, len(listed))
         return cls(codes, np.array(list(index), dtype=object))
 
     @classmethod
@@ -67,18 +69,18 @@ class Text:
 
     def map(self, value_of: Callable[[str], float]) -> Floats:
         """A number per row, computed once per distinct label."""
-        text = self._trimmed()
+        text = self.trimmed()
         return np.fromiter(map(value_of, text.labels), float, len(text.labels))[text.codes]
 
     def relabel(self, new_label: Callable[[str], str]) -> "Text":
         """Rewrite each label. Those that become equal are merged."""
-        text = self._trimmed()
+        text = self.trimmed()
         labels = Text.of(map(new_label, text.labels))
         if len(labels.labels) == len(text.labels):
             return Text(text.codes, labels.labels)
         return labels[text.codes]
 
-    def _trimmed(self) -> "Text":
+    def trimmed(self) -> "Text":
         """A few rows cut from a long column keep all its labels, which would all be visited."""
         if len(self.labels) <= len(self.codes):
             return self
@@ -87,8 +89,9 @@ class Text:
 
     def codes_in(self, labels: Iterable[str]) -> Ints:
         """Each row's place in `labels`, or -1."""
-        index = {label: code for code, label in enumerate(labels)}
-        return np.array([index.get(label, -1) for label in self.labels], np.int32)[self.codes]
+        index, text = dict(zip(labels, count())), self.trimmed()
+        places = map(index.get, text.labels.tolist(), repeat(-1))
+        return np.fromiter(places, np.int32, len(text.labels))[text.codes]
 
     def where(self, keep: Mask, other: "Text") -> "Text":
         """This column where `keep` is true, else `other`."""

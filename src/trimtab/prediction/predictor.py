@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 MAX_LABELS = 250
 _LEAST_LABEL_ROWS = 20
 _PATIENCE = 20
+_REQUEST_ROWS = 10_000
+"""So few are copied in one step, which takes a second copy's memory."""
 _PARAMETERS = {
     "learning_rate": 0.08,
     # Small trees and few weak splits: tuning leans hardest on the rows where noise looks like gain.
@@ -97,8 +99,11 @@ class Layout(Section, frozen=True):
 
     def matrix(self, features: Columns, rows: Ints | slice) -> np.ndarray:
         matrix = np.empty((len(features.source_rows[rows]), len(self.names)), np.float32, "F")
-        for column, name in enumerate(self.numbers):
-            matrix[:, column] = features.number(name)[rows]
+        if self.numbers and len(features) == len(matrix) <= _REQUEST_ROWS and type(rows) is slice:
+            matrix.T[: len(self.numbers)] = list(map(features.number, self.numbers))
+        else:
+            for column, name in enumerate(self.numbers):
+                matrix[:, column] = features.number(name)[rows]
         for column, (name, known) in enumerate(self.labels.items(), start=len(self.numbers)):
             codes = features.text(name)[rows].codes_in(known)
             matrix[:, column] = np.where(codes < 0, np.nan, codes)

@@ -53,7 +53,7 @@ class Feed:
         self._unwritten.append(showing)
 
     @contextmanager
-    def caught_up(self) -> Iterator[tuple[Follower, bool]]:
+    def caught_up(self, reads: bool = True) -> Iterator[tuple[Follower, bool]]:
         """The follower, and whether it may be changed. The first call reads the whole store."""
         if self._follower is None:
             self._start()
@@ -65,7 +65,9 @@ class Feed:
             if is_mine:
                 follower.add_pages(_drained(self._uncounted))
                 try:
-                    while not self._is_behind and not follower.step() and time.monotonic() < end:
+                    while reads and not self._is_behind and not follower.step():
+                        if time.monotonic() >= end:
+                            break
                         follower.count()
                 except Exception:  # `refresh` tries again, and reports it
                     self._is_behind = True

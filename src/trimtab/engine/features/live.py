@@ -72,7 +72,8 @@ class Features:
         predictors = None if definition.predicted.isdisjoint(wanted) else definition.predictors
         learns_history = bool(predictors) and definition.recipe.features.history is not False
         counted = None if learns_history else [n for n in wanted if n in self._of_history]
-        with self._feed.caught_up() as (follower, is_mine):
+        has_read = self._request.__dict__.pop("recalled", None) == (user_id, timestamp)
+        with self._feed.caught_up(reads=not has_read) as (follower, is_mine):
             can_wait = counted == [] or (counted == [IS_NEW_CATEGORY] and follower.knows_familiar)
             if is_mine and not can_wait:
                 follower.count()
@@ -87,7 +88,7 @@ class Features:
         found, described = {}, None
         if counted != []:
             subjects = {key: evaluate_text(f, columns) for key, f in definition.subjects.items()}
-            subjects[names.ITEM] = columns.text(names.ITEM)
+            subjects[names.ITEM] = columns.text(names.ITEM).trimmed()
             found = history.features(subjects, starts, counted)
         if tracker and (predictors or not set(wanted).isdisjoint(FEATURES)):
             described = self._described(tracker.trails, columns, starts[:1])
@@ -100,8 +101,9 @@ class Features:
             found |= predictors.predict(Inputs(features, described), wanted)
         return {name: np.ascontiguousarray(found[name]) for name in wanted}
 
-    def trails(self) -> "Trails":
-        """Users' actions up to now. Only a model with `behaviour` has them."""
+    def trails(self, user_id: str, timestamp: float) -> "Trails":
+        """Of a model with `behaviour`. That request's `columns` then see the same events."""
+        self._request.recalled = user_id, timestamp
         with self._feed.caught_up() as (follower, _):
             assert follower.tracker
             return follower.tracker.trails

@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from trimtab.arrays import Ints
+from trimtab.arrays import Floats, Ints, Mask
 from trimtab.data import names
-from trimtab.data.hashing import hash_labels
 from trimtab.data.shop import Catalogue
 from trimtab.engine.attributes import Attributes
 from trimtab.engine.campaigns.columns import Cells
 from trimtab.engine.campaigns.noticeboard import Noticeboard
 from trimtab.engine.campaigns.stored import Booked
 from trimtab.formula import column_names, holds
+from trimtab.recall.query import NO_ITEMS, Query
+from trimtab.traffic.programme.places import Reserved, drawn
+
+_RECENT = 5
 
 
 class Places:
@@ -29,30 +32,45 @@ class Places:
             if each.campaign.goal.kind != "cap"
             and all(column in listing for column in column_names(each.campaign.item_test))
         }
-        self._known: tuple[object, object, dict[str, Ints], Ints | None] = None, None, {}, None
+        self._known: tuple[object, dict[str, Ints]] = None, {}
+        self._listed: tuple[Reserved, Ints, Floats] = Reserved(), NO_ITEMS, np.zeros(0)
 
     def at(self, board: Noticeboard, scene: str, moment: float) -> list[Ints]:
-        directives, bids, booked = board.directives, board.programme.bids, board.booked
-        if directives.paused or not (self._selected or bids):
+        """The items of each live campaign."""
+        directives, booked = board.directives, board.booked
+        if directives.paused or not self._selected:
             return []
         known = self._known
-        if known[0] is not directives or known[1] is not bids:
-            barred, new = self._catalogue.codes(directives.suspended), None
-            if bids:
-                is_bid = np.isin(hash_labels(self._catalogue.ids), bids.keys)
-                new = np.flatnonzero(is_bid).astype(np.int32)
+        if known[0] is not directives:
+            barred = self._catalogue.codes(directives.suspended)
             allowed = {name: own[~np.isin(own, barred)] for name, own in self._selected.items()}
-            known = self._known = directives, bids, allowed, new
-        found = [
+            known = self._known = directives, allowed
+        return [
             own
-            for name, own in known[2].items()
+            for name, own in known[1].items()
             if (each := booked.get(name))
             and each.campaign.period[0] <= moment < each.campaign.period[1]
             and scene in (each.campaign.scenes or [scene])
         ]
-        if bids and known[3] is not None and scene in (bids.scenes or [scene]):
-            found.append(known[3])
-        return found
+
+    def of_programme(self, board: Noticeboard, scene: str, query: Query, allowed: Mask) -> Ints:
+        """Drawn from the anchor's category, or else from those of the user's latest clicks and
+        searches. To a stranger, all are as relevant."""
+        bids, catalogue = board.programme.bids, self._catalogue
+        if not (bids and bids.reserved.items and scene in (bids.reserved.scenes or [scene])):
+            return NO_ITEMS
+        plan, codes, shares = self._listed
+        if plan is not bids.reserved:
+            plan = bids.reserved
+            codes = np.array([catalogue.code_of.get(p.item_id, -1) for p in plan.items], np.int32)
+            codes, shares = codes[codes >= 0], np.array([p.share for p in plan.items])[codes >= 0]
+            self._listed = plan, codes, shares
+        categories, recent = catalogue.category.codes, query.recent[:_RECENT]
+        topics = np.r_[categories[recent[recent >= 0]], query.searched[:_RECENT]]
+        topics = categories[[query.anchor]] if query.anchor >= 0 else topics
+        own = allowed[codes] & (np.isin(categories[codes], topics) | (not len(topics)))
+        keys = np.array([query.seed], np.uint64), codes[own].astype(np.uint64)
+        return codes[own][drawn(*keys, shares[own], plan.places)[1]]
 
 
 class _Listing:

@@ -3,9 +3,11 @@
 import zlib
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from trimtab.arrays import Ints
 from trimtab.data import names
 from trimtab.engine.attributes import Attributes
 from trimtab.engine.campaigns.noticeboard import Noticeboard
@@ -14,14 +16,22 @@ from trimtab.engine.candidates import Candidates
 from trimtab.engine.cells import identifier
 from trimtab.engine.features import Features
 from trimtab.engine.messages import RankRequest, RecommendRequest
+from trimtab.engine.recents import Recents
 from trimtab.engine.recommending.places import Places
 from trimtab.engine.recommending.stock import IN_STOCK
 from trimtab.errors import FieldError
+from trimtab.formula import Text
 from trimtab.prediction.behaviour.spec import ANCHOR, ANCHOR_PRICE
 from trimtab.recall.blend import Recall
 from trimtab.recall.columns import SOURCES, RecallColumns
 from trimtab.recall.query import Query
 from trimtab.recall.recollection import Recollection
+
+
+class _Recalled(dict[str, Any]):
+    """Columns, and their items' codes in the catalogue."""
+
+    codes: Ints
 
 
 class Recommender:
@@ -34,15 +44,18 @@ class Recommender:
         features: Features | None,
         booked: Mapping[str, Booked],
         memory: float | None,
+        recents: Recents | None = None,
     ) -> None:
         catalogue, behaviour = recall.catalogue, features and features.behaviour
         self._recall, self._items, self._features, self._memory = recall, items, features, memory
         self._columns, self._places = RecallColumns(recall), Places(catalogue, items, booked)
         self._recollection = Recollection(behaviour, catalogue) if behaviour else None
-        self._allowed = recall.in_stock
+        self._allowed, self._rows = recall.in_stock, None
         if items:
-            stock = items.cells(IN_STOCK, items.places(catalogue.ids.tolist()))
-            self._allowed = np.array(stock) > 0
+            self._rows = items.places(catalogue.ids.tolist())
+            self._allowed = np.array(items.cells(IN_STOCK, self._rows)) > 0
+        kinds = (recall.plans[name].kind for name in recall.blended)
+        self._natural = np.uint64(sum(1 << n for n, kind in enumerate(kinds) if kind != "campaign"))
         self._label = cache(lambda bits: recall.source_names(np.array([bits], np.uint64))[0])
 
     def request(
@@ -60,7 +73,9 @@ class Recommender:
         anchor = None if asked.anchor_id is None else identifier(asked.anchor_id, ANCHOR)
         query = self._query(user_id, timestamp, catalogue.code_of.get(anchor or "", -1))
         query.seed = zlib.crc32(request_id.encode(errors="replace"))
-        query.campaigns = self._places.at(board, scene, timestamp)
+        promoted = self._places.at(board, scene, timestamp)
+        new = self._places.of_programme(board, scene, query, self._allowed)
+        query.campaigns = [*promoted, new] if len(new) else promoted
         if asked.shown:
             shown = (identifier(item, f"shown[{at}]") for at, item in enumerate(asked.shown))
             query.exclude = catalogue.codes(shown)
@@ -69,18 +84,23 @@ class Recommender:
             recent = self._features.recently_shown(user_id, scene, since, request_id)
             query.exclude = catalogue.codes(recent)
         found = self._recall.find(query, self._allowed)
-        columns = {
-            names.ITEM: catalogue.ids[found.items].tolist(),
-            SOURCES: list(map(self._label, found.sources.tolist())),
-            **self._columns.of(found),
-        }
+        columns = _Recalled({names.ITEM: catalogue.ids[found.items].tolist()})
+        columns[SOURCES] = list(map(self._label, found.sources.tolist()))
+        columns.update(self._columns.of(found))
+        columns.codes = found.items
+        if len(new):
+            is_placed = np.isin(found.items, new) & (found.sources & self._natural == 0)
+            columns[names.PROGRAMME_PLACE] = is_placed.astype(int).tolist()
         context[ANCHOR] = anchor
         own = asked.timestamp, asked.scene, context, asked.shown, asked.explain
         return RankRequest(request_id, columns, user_id, *own)
 
-    def complete(self, candidates: Candidates) -> None:
+    def complete(self, candidates: Candidates, sent: object) -> None:
         """The anchor's price, and what recall would say of candidates that came from elsewhere."""
         constants = candidates.constants
+        if isinstance(sent, _Recalled):
+            candidates.coded[names.ITEM] = Text(sent.codes, self._recall.catalogue.ids)
+            candidates.places = None if self._rows is None else self._rows[sent.codes]
         for name in self._columns.names:
             if name not in candidates:
                 constants[name] = 0.0
@@ -93,8 +113,11 @@ class Recommender:
         query = self._query("user", 0.0, 0)
         query.campaigns = [np.zeros(1, np.int32)]
         self._recall.find(query, self._allowed)
+        if self._features and (behaviour := self._features.behaviour):
+            behaviour.shelves.items(Text(query.campaigns[0], self._recall.catalogue.ids))
 
     def _query(self, user_id: str | None, timestamp: float, anchor: int) -> Query:
         if user_id and self._features and self._recollection:
-            return self._recollection.query(self._features.trails(), user_id, timestamp, anchor)
+            trails = self._features.trails(user_id, timestamp)
+            return self._recollection.query(trails, user_id, timestamp, anchor)
         return Query(anchor)

@@ -15,7 +15,7 @@ from trimtab.prediction.scopes import categories_in
 
 Listed = Callable[[str], tuple[str, float]]
 """An item's category and price by today's items table: empty and NaN where it does not say."""
-_RUNGS = 100
+_RUNGS, _MOST_WHOLE = 100, 8
 
 
 def unlisted(item: str) -> tuple[str, float]:
@@ -31,6 +31,8 @@ class Shelves:
         mains = sorted(set(map(_main, catalogue.category.labels)) - {""})
         self._categories = {name: code for code, name in enumerate(["", *mains])}
         self._categories_of_items = np.r_[0, self.categories(catalogue.category)]
+        self._whole: dict[int, tuple[object, Ints]] = {}
+        """The codes of whole catalogues' labels, of which request after request names a few."""
         self._prices = np.r_[np.nan, catalogue.price]
         self.ladders, self.rungs = _ladders(self._categories_of_items, self._prices)
         """Category c's prices, thinned and ascending, are `rungs[slice(*ladders[c])]`."""
@@ -42,11 +44,16 @@ class Shelves:
 
     def items(self, ids: Text) -> Ints:
         """An item that the catalogue lacks gets a negative code of its own, and no item 0."""
+        if known := self._whole.get(id(ids.labels)):
+            return known[1][ids.codes]
         labels = ids.labels.tolist()
         codes = np.fromiter(map(self._items.get, labels, repeat(0)), np.int64, len(labels))
         if not codes.all():
             for place in np.flatnonzero(codes == 0):
                 codes[place] = -checksum(labels[place])
+        if len(labels) > len(ids):
+            latest = list(self._whole.items())[-_MOST_WHOLE:]
+            self._whole = dict(latest) | {id(ids.labels): (ids.labels, codes)}
         return codes[ids.codes]
 
     def categories(self, labels: Text) -> Ints:
