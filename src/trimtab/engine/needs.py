@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from trimtab.data import names
+from trimtab.data.episodes.recent import ages_in
 from trimtab.data.times import parse_duration
 from trimtab.engine.features import Features
 from trimtab.engine.release import Plan
@@ -45,6 +46,11 @@ class Needs:
             read |= policy.fields
         extra = [n for n in (names.CATEGORY, *self.plan.log.columns) if n not in read.names]
         return read | Fields({names.PRICE: None}, dict.fromkeys(extra))
+
+    @cached_property
+    def recent_items(self) -> dict[str, int]:
+        """The columns of the user's latest items that are read, with their ages."""
+        return ages_in(self.fields(None).names)
 
     @property
     def reads_history(self) -> bool:

@@ -15,6 +15,7 @@ KINDS: dict[str, type[Channel] | str] = {
     "campaign": "campaign:Campaign",
     "popular": "popular:Popular",
     "discount": "discount:Discount",
+    "agent": "agent:AgentChannel",
 }
 """Add your own here, or as an entry point. A file never names code to import."""
 ENTRY_POINTS = "trimtab.channels"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trimtab.arrays import Floats, Ints, Keys, Labels
+from trimtab.data.episodes.recent import Taking
 
 NO_ITEMS = np.empty(0, np.int32)
 
@@ -31,6 +32,8 @@ class Query:
     """Never returned, like the anchor."""
     seed: int = 0
     """Differs between requests, so that a campaign's items take turns."""
+    taken: Sequence[Taking] | None = None
+    """For an agent: each click and order, newest first. Without them, it reads `recent`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -74,7 +74,8 @@ class RecallSettings(Section, frozen=True):
 
     def relative_to(self, folder: Path) -> Self:
         channels = {
-            name: own | {key: resolved(own[key], folder) for key in own.keys() & {"policy"}}
+            name: own
+            | {key: resolved(own[key], folder) for key in own.keys() & {"policy", "agent"}}
             for name, own in self.channels.items()
         }
         return msgspec.structs.replace(self, channels=channels)

@@ -9,6 +9,7 @@ from trimtab.arrays import Floats, Ints
 from trimtab.data import names
 from trimtab.data.attributes import join_attributes
 from trimtab.data.columns import Columns
+from trimtab.data.episodes.recent import SENT_FEEDBACK, TAKING_TYPES, live_feedback, type_columns
 from trimtab.data.episodes.settings import EpisodeSpec
 from trimtab.data.events import repeated_events
 from trimtab.data.log import LogReader, logged_positions
@@ -18,7 +19,7 @@ from trimtab.data.times import parse_duration
 from trimtab.errors import InputError, located
 from trimtab.formula import Column, Formula, Text, evaluate, fields, holds
 
-TAKING_TYPES = ("click", "order")
+FEEDBACK = "\0feedback"
 _ALWAYS = Column(names.USER), Column(names.ITEM)
 
 
@@ -33,8 +34,10 @@ class Logged:
     reward: Floats
     taken: Floats
     propensity: Floats
-    events: Columns | None
-    """The clicks and orders with their own times, where the log has them."""
+    takings: Columns
+    """What users took, with the time at which that was known, and its `FEEDBACK`."""
+    feedback: str
+    """How a server tells the latter."""
     is_simulated: bool
 
 
@@ -55,14 +58,22 @@ def from_candidates(
     )
     notes += log.notes
     rows, position = log.batch.columns, logged_positions(log.batch, reader.position)
-    events = reader.events.rows if reader.events else None
+    times, rewards, took = rows.finite(time), evaluate(reward, rows), evaluate(taken, rows)
+    takings = reader.events and _takings(reader.events.rows, rows, log.batch.offsets[:-1])
+    feedback = "1" if takings else SENT_FEEDBACK
+    if not takings:
+        takings = rows.with_numbers({names.TIMESTAMP: times, FEEDBACK: rewards})
+        takings = takings[(took > 0) & (position >= 1)]
     return Logged(
         rows,
         log.batch.per_row(np.arange(len(log.batch))),
-        rows.finite(time),
+        times,
         position,
-        *(evaluate(formula, rows) for formula in (reward, taken, propensity)),
-        events and _takings(events, rows, log.batch.offsets[:-1]),
+        rewards,
+        took,
+        evaluate(propensity, rows),
+        takings,
+        feedback,
         names.SIMULATED in reader,
     )
 
@@ -74,7 +85,6 @@ def from_events(
     texts: Sequence[Formula],
     notes: list[str],
 ) -> Logged:
-    """As beside candidates, each type is a column: `order` is 1, and `order_value` its value."""
     table = Table(data.events, "events", data.columns)
     _require_order(
         {*data.derived, *(n for n in (names.USER, names.TIMESTAMP) if n in table)}, table
@@ -103,10 +113,9 @@ def from_events(
             rows = join_attributes(rows, others[key], key, wanted.only(columns), notes)
     types = rows.texts.get(names.TYPE, Text.of(["click"])[np.zeros(len(rows), np.int32)])
     rows.texts[names.TYPE] = types = types.relabel(str.lower)
-    flags = {kind: types.map(kind.__eq__) for kind in kinds if kind in wanted.names}
-    for name, kind in valued.items():
-        flags[name] = np.where(types.map(kind.__eq__), rows.number(names.VALUE), 0)
-    rows = rows.with_numbers(flags)
+    used = {*valued.values(), *kinds.intersection(wanted.names)}
+    values = rows.numbers.get(names.VALUE, np.zeros(len(rows)))
+    rows = rows.with_numbers(type_columns(types, values, used) | rows.numbers)
     rows = rows[holds(keep, rows) & ~repeated & (rows.text(names.ITEM).map(bool) > 0)]
     if not len(rows):
         raise InputError(f"{table.name}: no event of an item is left")
@@ -123,7 +132,8 @@ def from_events(
         np.bincount(meeting, rewards),
         np.bincount(meeting, took),
         evaluate(propensity, rows)[firsts],
-        rows.with_numbers({"feedback": rewards})[took > 0],
+        rows.with_numbers({FEEDBACK: rewards})[took > 0],
+        live_feedback(reward) if typed or names.VALUE in table else SENT_FEEDBACK,
         names.SIMULATED in table,
     )
 
@@ -142,7 +152,10 @@ def _meetings(rows: Columns, window: float) -> tuple[Ints, Ints]:
 
 
 def _takings(events: Columns, rows: Columns, firsts: Ints) -> Columns | None:
-    """An event without a user has its request's."""
+    """Events keep their own times, so that a late order is unknown to the steps before it.
+
+    One without a user has its request's.
+    """
     if names.TIMESTAMP not in events or names.ITEM not in events:
         return None
     events = events[events.text(names.TYPE).map(TAKING_TYPES.__contains__) > 0]
@@ -151,7 +164,7 @@ def _takings(events: Columns, rows: Columns, firsts: Ints) -> Columns | None:
         page = events.text(names.REQUEST).codes_in(rows.text(names.REQUEST)[firsts].strings())
         users = users.where((users.map(bool) > 0) | (page < 0), rows.text(names.USER)[firsts][page])
     events.texts[names.USER] = users
-    return events.with_numbers({"feedback": np.ones(len(events))}) if len(events) else None
+    return events.with_numbers({FEEDBACK: np.ones(len(events))})
 
 
 def _formulas(data: DataSpec, spec: EpisodeSpec, columns: LogReader | set[str]) -> list[Formula]:

@@ -10,13 +10,14 @@ from trimtab.data import names
 from trimtab.data.columns import Columns
 from trimtab.data.episodes.episodes import Episodes, Steps, offsets_of
 from trimtab.data.episodes.features import encoded, feature_matrix
-from trimtab.data.episodes.logged import Logged, from_candidates, from_events
-from trimtab.data.episodes.recent import Takings
+from trimtab.data.episodes.logged import FEEDBACK, Logged, from_candidates, from_events
+from trimtab.data.episodes.recent import latest_before, tie_keys
 from trimtab.data.episodes.settings import EpisodeSpec, FeatureSpec
-from trimtab.data.episodes.world import EMPTY_SLOT, World
+from trimtab.data.episodes.world import EMPTY_SLOT, NO_ITEM, World
 from trimtab.data.hashing import hash_labels
 from trimtab.data.spec import DataSpec
 from trimtab.data.times import parse_duration
+from trimtab.data.vectors import Matrix
 from trimtab.errors import InputError, located
 from trimtab.formula import Formula, Text, evaluate, evaluate_text
 
@@ -64,8 +65,9 @@ def read_episodes(
             int(sizes.max()) if has_candidates else 0,
             slate.shape[1],
             spec.recent,
+            log.feedback,
         )
-        history = _takings(log, users, ids).before(users.codes, times, spec.recent)
+        history = _history(log.takings, users, times, world)
         slate = slate if has_candidates else items[:, None].astype(np.int64)
         steps = Steps(feature_matrix(user_features, heads), *history, slate, *outcomes)
     if not (steps.rewards > 0).any():
@@ -165,22 +167,19 @@ def _slates(log: Logged, order: Ints, firsts: Ints, sizes: Ints) -> list[np.ndar
     ]
 
 
-def _takings(log: Logged, users: Text, ids: Sequence[str]) -> Takings:
-    """Events keep their own times, so that a late order is unknown to the steps before it."""
-    rows: Columns | None = log.events
-    if rows is None:
-        taken = (log.taken > 0) & (log.position >= 1)
-        rows = log.rows.with_numbers({names.TIMESTAMP: log.time, "feedback": log.reward})[taken]
-    found = Takings(
-        rows.text(names.USER).codes_in(users.labels),
-        rows.number(names.TIMESTAMP),
-        rows.text(names.ITEM).codes_in(ids) + 1,
-        np.nan_to_num(rows.number("feedback")),
-    )
-    return Takings(*(column[np.isfinite(found.times)] for column in found))
+def _history(takings: Columns, users: Text, times: Floats, world: World) -> tuple[Ints, Matrix]:
+    """Each step's recent items, and their feedback."""
+    takings = takings[np.isfinite(takings.number(names.TIMESTAMP))]
+    items, owners = takings.text(names.ITEM), takings.text(names.USER).codes_in(users.labels)
+    ties = tie_keys(items, takings.texts.get(names.TYPE, Text.of([""])[0 * items.codes]))
+    known = takings.number(names.TIMESTAMP)
+    rows = latest_before(owners, known, ties, users.codes, times, world.recent)
+    codes = np.append(items.codes_in(world.item_ids) + 1, NO_ITEM).astype(np.int32)
+    feedback = np.append(np.nan_to_num(takings.number(FEEDBACK)), 0).astype(np.float32)
+    return codes[rows], feedback[rows]
 
 
-def _means(items: Ints, matrix: np.ndarray, codes: int) -> np.ndarray:
+def _means(items: Ints, matrix: Matrix, codes: int) -> Matrix:
     counts = np.maximum(np.bincount(items, minlength=codes), 1)
     sums = [np.bincount(items, column, codes) / counts for column in matrix.T]
     return np.array(sums, np.float32).reshape(-1, codes).T.copy()

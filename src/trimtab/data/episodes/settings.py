@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from trimtab.data.config import Section
+from trimtab.data.episodes.recent import MOST_RECENT
 
 
 class EpisodeSpec(Section, frozen=True):
@@ -16,7 +17,7 @@ class EpisodeSpec(Section, frozen=True):
     """A silence this long ends an episode. By default all of a user's steps are one."""
     session: str | None = None
     """A column whose change ends an episode."""
-    recent: Annotated[int, msgspec.Meta(ge=1, le=50)] = 20
+    recent: Annotated[int, msgspec.Meta(ge=1, le=MOST_RECENT)] = 20
     """How many of the items last taken an agent sees."""
 
 

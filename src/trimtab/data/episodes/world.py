@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trimtab.arrays import Ints
+from trimtab.data.episodes.recent import SENT_FEEDBACK
 from trimtab.data.vectors import Matrix
 
 NO_ITEM = 0
@@ -54,6 +55,8 @@ class World:
     """The most that a step has. At 0, any item may be shown."""
     slots: int = 1
     recent: int = 20
+    feedback: str = SENT_FEEDBACK
+    """What a live click or order earned, as a formula."""
 
     @property
     def codes(self) -> int:

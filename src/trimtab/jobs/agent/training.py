@@ -1,14 +1,18 @@
 """`trimtab agent train`: from an agents file to trained agents, and what a server runs of each."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trimtab import progress
+from trimtab.data import names
 from trimtab.data.artefacts import to_json, write_files
 from trimtab.data.config import ConfigSource
+from trimtab.data.spec import resolved
 from trimtab.data.table import Aliases, TableSource
+from trimtab.data.toml_text import toml_text
+from trimtab.engine.release import SERVING_FILE
 from trimtab.errors import InputError
 from trimtab.learning.agents.agent import Agent
 from trimtab.learning.agents.course import Course
@@ -17,6 +21,7 @@ from trimtab.learning.training import Training
 from trimtab.ranking.policy import Policy
 from trimtab.ranking.storage import policy_files
 from trimtab.recall import storage
+from trimtab.recall.columns import FUSION
 
 load = load_agent
 
@@ -85,11 +90,27 @@ def train(
 
 
 def _write(agent: Agent, course: Course, name: str, folder: Path) -> Path:
-    served = agent.export(course.file.page)
+    """A retriever's items keep their order through a policy, which applies the page's rules."""
+    data, page = course.file.data, course.file.page
+    served, scene = agent.export(page), {"policy": "policy"}
+    if not isinstance(served, Policy):
+        storage.save(served, folder / "recall")
+        served, scene = Policy.of(FUSION, page), scene | {"recall": "recall"}
+    tables = {role: _paths(getattr(data, role)) for role in ("items", "users")}
+    columns = {
+        n: own for n, own in data.columns.items() if n not in (names.REQUEST, names.TIMESTAMP)
+    }
+    title = "Training writes this file anew, so add arms and scenes to a copy."
+    serving = {"data": tables | {"columns": columns or None}, "scenes.default": scene}
+    files = policy_files(replace(served, columns=data.columns), "policy") | agent.reports
     save_agent(agent, course.plans[name].kind, folder)
-    write_files(folder, agent.reports)
-    if isinstance(served, Policy):
-        write_files(folder, policy_files(served, "policy"))
-        return folder / "policy"
-    storage.save(served, folder / "recall")
-    return folder / "recall"
+    write_files(folder, files | {SERVING_FILE: toml_text(title, serving).encode()})
+    return folder / ("recall" if "recall" in scene else "policy")
+
+
+def _paths(table: TableSource) -> Any:
+    """None for a frame, which a server cannot be pointed at."""
+    parts = table if isinstance(table, list) else [table]
+    return (
+        resolved(table, Path.cwd()) if all(isinstance(part, str | Path) for part in parts) else None
+    )

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from trimtab.data.config import ConfigSource, Section, config_name, read_config
 from trimtab.data.episodes import Episodes
 from trimtab.data.episodes.reading import read_episodes
@@ -51,6 +53,7 @@ class Plan:
     def taught(self, lesson: Lesson) -> Agent:
         with repeatable(lesson.training.seed):
             agent = agent_kind(self.kind)(lesson.episodes.world, self.settings)
+            agent.seed = lesson.training.seed
             agent.to(device_named(lesson.training.device)).learn(lesson)
         return agent.eval()
 
@@ -59,6 +62,7 @@ class Plan:
 class Course:
     name: str
     file: AgentsFile
+    """With the paths of its tables resolved."""
     plans: dict[str, Plan]
     episodes: Episodes
     held_out: Episodes
@@ -88,7 +92,15 @@ class Course:
                 environment = _environment(file, kept) if len(kept) else None
             if not len(kept):
                 raise InputError("data.holdout: it leaves no user to learn from. Lower it.")
-        return cls(config_name(source), file, plans, kept, held_out, environment, notes)
+        return cls(
+            config_name(source),
+            msgspec.structs.replace(file, data=data),
+            plans,
+            kept,
+            held_out,
+            environment,
+            notes,
+        )
 
     def chosen(self, names: list[str] | None) -> list[str]:
         if not self.plans:

@@ -1,18 +1,31 @@
 """From an agent's network to what a server runs without PyTorch."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 
+import msgspec
+import polars as pl
 import torch
 from torch import nn
 
 from trimtab.data import names
 from trimtab.data.episodes import Observation, World
 from trimtab.data.episodes.recent import item_column
+from trimtab.data.shop import Catalogue
+from trimtab.data.vectors import Matrix
 from trimtab.formula import Column, Number, parse
 from trimtab.learning.export import to_onnx
 from trimtab.ranking.networks import Input, Inputs, PolicyNetwork
 from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Policy, Variant
+from trimtab.recall.blend import Recall
+from trimtab.recall.channel import Tables
+from trimtab.recall.channels.agent import HEAD, ITEMS, NAME, AgentChannelSettings, Head
+from trimtab.recall.index import EMBEDDINGS, VECTOR, embedding_table
+from trimtab.recall.settings import Plan
+
+MOST_SCANNED = 20_000
+"""Items. More get a nearest-neighbour index, if Faiss is there."""
 
 
 def ranking_policy(
@@ -39,6 +52,28 @@ def ranking_policy(
     network = PolicyNetwork(to_onnx(_Rows(scorer, world), example), inputs, outputs, "list")
     terms = {"score": parse(score or next(iter(outputs)))}
     return Policy(terms, (Variant({"score": Number(1)}),), page, networks=(network,))
+
+
+def recall_channel(
+    state: nn.Module, world: World, choices: Tables, repeats: bool = True, best: int | None = None
+) -> Recall:
+    """For `/v1/recommend`. `state` maps `recent` and `feedback` to a vector, which picks among
+    `choices`: a `vector_table`, or a tree. After its `best` items, the channel draws the rest."""
+    example = torch.ones(1, world.recent)
+    head = Head(
+        to_onnx(state, example.long(), example), world.recent, world.feedback, repeats, best
+    )
+    items = pl.DataFrame({names.ITEM: world.item_ids})
+    tables = {HEAD: pl.DataFrame([msgspec.structs.asdict(head)]), ITEMS: items, **choices}
+    return Recall(Catalogue.of(items), {NAME: Plan(NAME, AgentChannelSettings())}, {NAME: tables})
+
+
+def vector_table(vectors: Matrix) -> Tables:
+    """A row for each item, from code 1."""
+    is_indexed = len(vectors) > MOST_SCANNED and find_spec("faiss")
+    return {
+        EMBEDDINGS: embedding_table(vectors, 0) if is_indexed else pl.DataFrame({VECTOR: vectors})
+    }
 
 
 class _Rows(nn.Module):

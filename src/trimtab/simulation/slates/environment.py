@@ -41,19 +41,23 @@ class Response(NamedTuple):
     rewards: Floats
     """Both `[user, slot]`. A reward that no item earned may stand in any slot."""
     ended: Mask
-    extras: dict[str, Floats] = {}  # noqa: RUF012
+    extras: dict[str, Floats] = {}
     """A value a user, for reports."""
+    feedback: Floats | None = None
+    """What an agent is told in place of the rewards, if those are not in the log's units."""
 
 
 class SlateEnvironment(VectorEnv, ABC):
     """A subclass draws from `np_random` alone. A user who leaves is replaced in the same step."""
 
     Settings: ClassVar[type[EnvironmentSettings]] = EnvironmentSettings
-    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
+    replays_log: ClassVar[bool] = False
+    """It answers as a log's users did. Any other that is made from a log is never the judge."""
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
 
     @classmethod
     def of(cls, settings: Any, log: Episodes | None) -> "SlateEnvironment":
-        """From `[environment]`. One that is made from the log overrides this, and keeps its world."""
+        """From `[environment]`. One made from the log overrides this, and keeps its world."""
         return cls(settings)  # type: ignore[call-arg]
 
     def __init__(self, world: World, settings: EnvironmentSettings) -> None:
@@ -93,9 +97,10 @@ class SlateEnvironment(VectorEnv, ABC):
     def step(self, actions: Ints) -> tuple[dict[str, Any], Floats, Mask, Mask, dict[str, Any]]:
         """The infos are the `slate` as it was shown, `taken`, `rewards` and the extras."""
         slates = self._valid(np.asarray(actions, np.int64))
-        taken, rewards, ended, extras = self.respond(slates)
+        taken, rewards, ended, extras, told = self.respond(slates)
+        told = rewards if told is None else told
         recent, feedback = self.seen.recent.copy(), self.seen.feedback.copy()
-        for items, took, reward in zip(self.seen.shown(slates).T, taken.T, rewards.T, strict=True):
+        for items, took, reward in zip(self.seen.shown(slates).T, taken.T, told.T, strict=True):
             for past, latest in ((recent, items), (feedback, reward)):
                 past[took, 1:], past[took, 0] = past[took, :-1], latest[took]
         self.age += 1

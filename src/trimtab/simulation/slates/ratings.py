@@ -36,6 +36,7 @@ class Ratings(SlateEnvironment):
     """Any item may be shown. One that the user never rated, or was shown before, is rated 0."""
 
     Settings = RatingsSettings
+    replays_log = True
 
     @classmethod
     def of(cls, settings: RatingsSettings, log: Episodes | None) -> Self:
@@ -50,7 +51,9 @@ class Ratings(SlateEnvironment):
         self._profiles = log.steps.user[log.offsets[firsts]]
         pairs = users[log.episode] * log.world.codes + log.shown[:, 0]
         self._pairs, latest = np.unique(pairs[::-1], return_index=True)
-        self._ratings = _scaled(log.reward[::-1][latest], own.scale)
+        given = log.reward[::-1][latest]
+        self._scale = own.scale or span_of(given)
+        self._ratings = np.interp(given, self._scale, [-1, 1])
         self._streak_bonus = own.streak
         self._users, self._streaks = np.zeros((2, own.users), int)
         self._shown = np.zeros((own.users, own.steps), int)
@@ -75,12 +78,11 @@ class Ratings(SlateEnvironment):
         self._streaks = self._streaks * (mood == np.sign(self._streaks)) + mood
         self._shown[np.arange(self.num_envs), self.age] = items
         ended = self.age + 1 == self._shown.shape[1]
-        return Response(is_shown[:, None], rewards[:, None], ended, {"rating": ratings})
+        told = np.interp(ratings, [-1, 1], self._scale)[:, None]
+        return Response(is_shown[:, None], rewards[:, None], ended, {"rating": ratings}, told)
 
 
-def _scaled(ratings: Floats, scale: tuple[float, float] | None) -> Floats:
+def span_of(ratings: Floats) -> tuple[float, float]:
     """Where all are the same, as in a log of purchases, all are liked."""
-    lowest, highest = scale or (ratings.min(), ratings.max())
-    if lowest == highest:
-        return np.ones(len(ratings))
-    return np.interp(ratings, [lowest, highest], [-1, 1])
+    lowest, highest = float(ratings.min()), float(ratings.max())
+    return (lowest, highest) if lowest < highest else (highest - 2 * (abs(highest) or 1), highest)
