@@ -31,6 +31,7 @@ _HOMES = {
     "experiment": "jobs.experiment",
     "explore": "jobs.explore",
     "export": "jobs.export",
+    "first_orders": "jobs.first_orders",
     "init": "jobs.init",
     "log": "jobs.log",
     "pareto": "jobs.pareto",
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from trimtab.jobs.experiment import experiment as experiment
     from trimtab.jobs.explore import explore as explore
     from trimtab.jobs.export import export as export
+    from trimtab.jobs.first_orders import first_orders as first_orders
     from trimtab.jobs.init import init as init
     from trimtab.jobs.log import log as log
     from trimtab.jobs.pareto import pareto as pareto

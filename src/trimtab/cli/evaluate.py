@@ -98,7 +98,7 @@ def evaluate(
     for name in ("column", "derive", "json"):
         del options[name]
     with running(json):
-        result = trimtab.evaluate(**options, columns=aliases(column), derived=_definitions(derive))
+        result = trimtab.evaluate(**options, columns=aliases(column), derived=definitions(derive))
     if json:
         print_json(result.to_dict())
     else:
@@ -107,7 +107,7 @@ def evaluate(
         typer.echo(summary(result))
 
 
-def _definitions(pairs: list[str] | None) -> dict[str, str]:
+def definitions(pairs: list[str] | None) -> dict[str, str]:
     defined = {}
     for pair in pairs or []:
         name, _, formula = (part.strip() for part in pair.partition("="))

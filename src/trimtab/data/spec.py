@@ -7,11 +7,15 @@ from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
-from trimtab.data.config import Section
-from trimtab.errors import located
+from trimtab.data.config import Section, read_config
+from trimtab.errors import InputError, located
 from trimtab.formula import Formula, parse, substitute
 
 _TABLES = ("candidates", "events", "items", "users")
+
+
+class _DerivedFile(Section, frozen=True):
+    derived: dict[str, str]
 
 
 class DataSpec(Section, frozen=True):
@@ -22,6 +26,7 @@ class DataSpec(Section, frozen=True):
     columns: dict[str, str | Annotated[list[str], msgspec.Meta(min_length=1)]] = {}
     explode: list[str] = []
     derived: dict[str, str] = {}
+    derived_from: list[str] = []
     filter: str | None = None
     weight: str | None = None
     window: str = "1d"
@@ -31,7 +36,15 @@ class DataSpec(Section, frozen=True):
     split: Literal["user", "time"] = "user"
 
     def relative_to(self, folder: Path) -> Self:
-        return self.overridden(**{t: resolved(getattr(self, t), folder) for t in _TABLES})
+        """With its paths resolved, and the files of `derived_from` read into `derived`."""
+        derived: dict[str, str] = {}
+        with located("data.derived_from"):
+            for path in resolved(self.derived_from, folder):
+                derived |= read_config(path, _DerivedFile)[0].derived
+            if twice := sorted(derived.keys() & self.derived):
+                raise InputError(f"'{twice[0]}' is defined under data.derived too")
+        tables = {table: resolved(getattr(self, table), folder) for table in _TABLES}
+        return self.overridden(derived=derived | self.derived, derived_from=[], **tables)
 
     def overridden(self, columns: Mapping[str, Any] | None = None, **settings: Any) -> Self:
         """With the settings that a caller gave in place of the file's; None changes nothing."""

@@ -24,13 +24,26 @@ def cross_fitted(
     user_keys: Keys,
 ) -> Floats:
     """Each row's expected reward at exposure 1, learnt from the rows that had any exposure."""
+    numbers, seed = formulas.all("features"), formulas.settings.seed
+    codes = [by_frequency(category, columns) for category in formulas.all("categories")]
+    features = np.column_stack([*(evaluate(number, columns) for number in numbers), *codes])
+    return rates_apart(features, len(codes), rewards, exposure, user_keys, seed)
+
+
+def rates_apart(
+    features: Floats,
+    labels: int,
+    rewards: Floats,
+    exposure: Floats,
+    user_keys: Keys,
+    seed: int,
+    rewards_per_leaf: int = REWARDS_PER_LEAF,
+) -> Floats:
+    """Likewise from a matrix, whose last `labels` columns are codes."""
     import lightgbm  # slow to import, and most evaluations fit nothing
 
-    numbers, seed = formulas.all("features"), formulas.settings.seed
-    codes = [_by_frequency(category, columns) for category in formulas.all("categories")]
-    features = np.column_stack([*(evaluate(number, columns) for number in numbers), *codes])
     folds = (uniform(user_keys, seed, Purpose.HOLDOUT) * FOLDS).astype(np.int64)
-    rates = np.zeros(len(columns))
+    rates, width = np.zeros(len(features)), features.shape[1]
     with progress.step("Fitting the reward model", FOLDS) as advance:
         for fold in range(FOLDS):
             held_out = folds == fold
@@ -40,7 +53,7 @@ def cross_fitted(
                 settings = {
                     "num_leaves": 15,
                     # Leaves sized by rewards, not rows, keep rare rewards from being memorised.
-                    "min_data_in_leaf": REWARDS_PER_LEAF * len(rows) // rewarded,
+                    "min_data_in_leaf": rewards_per_leaf * len(rows) // rewarded,
                     "num_threads": pl.thread_pool_size(),
                     "deterministic": True,
                     "force_col_wise": True,
@@ -51,14 +64,14 @@ def cross_fitted(
                     features[rows],
                     rewards[rows] / exposure[rows],
                     weight=exposure[rows],
-                    categorical_feature=list(range(len(numbers), features.shape[1])),
+                    categorical_feature=list(range(width - labels, width)),
                 )
                 rates[held_out] = lightgbm.train(settings, data, TREES).predict(features[held_out])
             advance()
     return rates
 
 
-def _by_frequency(category: Formula, columns: Columns) -> Floats:
+def by_frequency(category: Formula, columns: Columns) -> Floats:
     """Codes that do not depend on the order of the rows."""
     text = evaluate_text(category, columns)
     counts = np.bincount(text.codes, minlength=len(text.labels))

@@ -8,9 +8,13 @@ from trimtab.lazy import importer
 _HOMES: dict[str, str] = {
     "train": "training",
     "load": "training",
+    "evaluate": "evaluating",
+    "compare": "comparing",
 }
 
 if TYPE_CHECKING:
+    from trimtab.jobs.agent.comparing import compare as compare
+    from trimtab.jobs.agent.evaluating import evaluate as evaluate
     from trimtab.jobs.agent.training import load as load
     from trimtab.jobs.agent.training import train as train
 

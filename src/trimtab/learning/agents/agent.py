@@ -63,6 +63,8 @@ class Agent(nn.Module, Actor):
     def __init__(self, world: World, settings: Any) -> None:
         super().__init__()
         self.world, self.settings = world, settings
+        self.seed = 0
+        """That of its training, which also chose the users who were held out."""
         self.curves: dict[str, Curve] = {}
         self.figures: dict[str, Any] = {}
         """What training found beside its curves, for `result.json`."""

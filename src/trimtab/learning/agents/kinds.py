@@ -9,6 +9,9 @@ from trimtab.data.config import convert
 from trimtab.errors import InputError, suggestion
 
 AGENTS: dict[str, Any] = {
+    "random": "trimtab.learning.agents.baselines:Random",
+    "popular": "trimtab.learning.agents.baselines:Popular",
+    "myopic": "trimtab.learning.agents.baselines:Myopic",
     "reinforce": "trimtab.learning.agents.reinforce:Reinforce",
     "slateq": "trimtab.learning.agents.slateq:SlateQ",
     "tpgr": "trimtab.learning.agents.tpgr:Tpgr",

@@ -19,6 +19,7 @@ def save_agent(agent: Agent, kind: str, folder: Path) -> None:
     stored = {
         "kind": kind,
         "settings": msgspec.to_builtins(agent.settings),
+        "seed": agent.seed,
         "world": agent.world.identity,
         "weights": agent.state_dict(),
     }
@@ -32,6 +33,7 @@ def load_agent(folder: str | os.PathLike[str]) -> Agent:
     with located(str(path)):
         kind = agent_kind(stored["kind"])
         agent = kind(World(**stored["world"]), own_settings(kind, stored["settings"]))
+        agent.seed = stored.get("seed", 0)
         try:
             agent.load_state_dict(stored["weights"])
         except RuntimeError:

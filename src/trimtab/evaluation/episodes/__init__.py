@@ -1,0 +1,1 @@
+"""Judge a policy over whole episodes, from a log of another. None of this needs PyTorch."""

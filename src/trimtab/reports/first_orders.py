@@ -1,0 +1,38 @@
+"""The terminal summary of `first-orders`."""
+
+from trimtab.evaluation.first_orders.study import FirstOrders
+from trimtab.figures import count, interval, number
+from trimtab.prediction.quality import Figure
+from trimtab.reports.formatting import paragraph, text_table
+
+_ASSUMES = {
+    "naive": "those who order are like those who do not",
+    "adjusted": "what sets them apart is lasting, or logged",
+    "randomised": "a page acts only through its first orders",
+}
+
+
+def first_orders_summary(result: FirstOrders) -> str:
+    headline = "Not enough data."
+    if result.method:
+        found = result.estimates[result.method]
+        headline = (
+            f"A first order adds {number(found.value, 3)} later orders within {result.horizon} "
+            f"({_bounds(found)}; {result.method}, {result.evidence})."
+        )
+        headline += " That may be nothing." if result.status == "inconclusive" else ""
+    basis = (
+        f"{count(result.users_who_ordered)} users placed {count(result.first_orders)} first orders "
+        f"on {count(result.pages)} explored pages."
+    )
+    rows = [
+        (name, number(found.value, 3), _bounds(found), _ASSUMES[name])
+        for name, found in result.estimates.items()
+    ]
+    table = [text_table(("estimate", "value", "95% interval", "assumes"), rows, "lrrl")]
+    notes = "\n".join(paragraph(note, "- ") for note in result.notes)
+    return "\n\n".join([paragraph(f"{headline} {basis}"), *(table if rows else []), notes]).strip()
+
+
+def _bounds(found: Figure) -> str:
+    return interval((found.low, found.high), lambda value: number(value, 3))
