@@ -1,0 +1,1 @@
+"""Simulators learned from a log, and how faithful they are to users whom they never met."""
