@@ -38,10 +38,7 @@ class LiveEvolution:
 
     def begun(self, state: Evolution) -> Evolution:
         """A new run. It is saved only once its first arms have been accepted."""
-        if live_layer(self.folder, self.name) not in (None, self._layer(state)):
-            raise InputError(
-                f"the scene {self.scene.name} is evolving already. Stop that run first."
-            )
+        self._refuse_other_run(state)
         if (self.folder / names.SIMULATED).exists():
             state = replace(state, evidence="simulated")
         return self._published(replace(state, scene_version=self.scene.version))
@@ -49,16 +46,20 @@ class LiveEvolution:
     def advance(self, state: Evolution, resume: bool) -> Evolution:
         """A decision is saved before it is published, so a call that is cut short loses nothing."""
         if state.status == "interrupted" and resume:
-            fresh = {"deal": state.deal + 1, "release": None, "ended": {}}
+            self._refuse_other_run(self._published(state))
             verdict = f"Generation {len(state.history) + 1} has begun again."
-            state = replace(state, status="running", verdict=verdict, **fresh)
-            state = replace(state, scene_version=self.scene.version)
+            state = replace(state, status="running", verdict=verdict, deal=state.deal + 1)
+            state = replace(state, release=None, ended={}, scene_version=self.scene.version)
         elif state.status == "running":
             state = self._checked(state)
             if state.status == "running" and state.release is not None:
                 state = self._read(state)
         self.save(state)
         return self._published(state)
+
+    def _refuse_other_run(self, state: Evolution) -> None:
+        if live_layer(self.folder, self.name) not in (None, self._layer(state)):
+            raise InputError(f"the scene {self.scene.name} is evolving already. Stop that run.")
 
     def _published(self, state: Evolution) -> Evolution:
         """Make the live release serve what the state says."""
@@ -84,7 +85,7 @@ class LiveEvolution:
         return Layer(arms, [self.scene.name], f"{self.name}_{self.evolver.goals.seed}_{state.deal}")
 
     def _checked(self, state: Evolution) -> Evolution:
-        """A rollback or a deployment is someone's decision, and a scheduled job must not undo it."""
+        """A scheduled job must not undo someone's rollback or deployment."""
         live = _fingerprint(live_layer(self.folder, self.name))
         if self.scene.version != state.scene_version:
             cause = "The scene has another policy now"

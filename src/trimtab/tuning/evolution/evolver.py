@@ -96,7 +96,7 @@ class Evolver:
             sides[np.isnan(sides).any(axis=1)] = 0
             return strategy.slopes(sides[:, :1], sides[:, 1:], tried, settings.spread)[0]
 
-        # A pair's mean is the figure at θ, so one that lost an arm is left out, while others remain.
+        # A pair's mean is the figure at θ, so one that lost an arm is left out if it can be.
         whole = [n for pair in self.pairs if not set(pair) & set(state.ended) for n in pair]
         whole = whole or [name for name in self.arm_names if name not in state.ended]
         centre, beliefs, spare = reading.rewards(whole), {}, []

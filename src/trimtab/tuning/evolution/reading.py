@@ -12,7 +12,7 @@ from trimtab.errors import InputError
 from trimtab.evaluation.estimate import Estimate
 from trimtab.evaluation.experiments import spec as file
 from trimtab.evaluation.experiments.boundary import single_look
-from trimtab.evaluation.experiments.comparison import Comparison, compare
+from trimtab.evaluation.experiments.comparison import Comparison, compare, spread
 from trimtab.evaluation.experiments.guards import Guard
 from trimtab.evaluation.experiments.sample import CONTROL, Measure, Sample
 from trimtab.evaluation.experiments.study import Study, read_study
@@ -76,16 +76,17 @@ class Reading:
         """The goal's rise and each guardrail's slack, in shares of the control's figure."""
         sample = self.together(arms)
         goal = compare(sample, self.goal, 1, single_look())
-        found = {GOAL: goal.difference * (1 / _scale(goal))}
+        found = {GOAL: goal.difference * (1 / self._scale(self.goal))}
         for guard in self.study.guards:
             own = compare(sample, guard.measure, 1, single_look())
-            found[guard.title] = guard.rule.slack(own.treated, own.control) * (1 / _scale(own))
+            slack = guard.rule.slack(own.treated, own.control)
+            found[guard.title] = slack * (1 / self._scale(guard.measure))
         return found
 
     def room(self, guard: Guard) -> float:
         """The slack that the control itself has."""
         own = compare(self.sample, guard.measure, 1, single_look())
-        return guard.rule.slack(own.control.value, own.control.value) / _scale(own)
+        return guard.rule.slack(own.control.value, own.control.value) / self._scale(guard.measure)
 
     def changes(self, arms: list[str]) -> dict[str, Change]:
         sample, found = self.together(arms), {}
@@ -100,16 +101,18 @@ class Reading:
         sample = self.together(arms)
         for guard in self.study.guards:
             found = compare(sample, guard.measure, 1, boundary)
-            if guard.slack(found)[1] < -allowed * _scale(found):
+            if guard.slack(found)[1] < -allowed * self._scale(guard.measure):
                 return f"broke '{guard.title}' ({_told(found)})"
         found = compare(sample, self.goal, 1, boundary)
-        if found.interval(found.difference)[1] < -allowed * _scale(found):
+        if found.interval(found.difference)[1] < -allowed * self._scale(self.goal):
             return f"lowered {self.study.questions.goal} ({_told(found)})"
         return None
 
-
-def _scale(found: Comparison) -> float:
-    return abs(found.control.value) or np.nan
+    def _scale(self, measure: Measure) -> float:
+        """The control's figure or, where that is zero, everyone's."""
+        sides = self.sample[self.sample.arms == CONTROL], self.sample
+        levels = (abs(spread(side, measure)[0]) for side in sides)
+        return next((level for level in levels if level > 0), np.nan)
 
 
 def _told(found: Comparison) -> str:

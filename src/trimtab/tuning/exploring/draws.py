@@ -1,4 +1,4 @@
-"""Which of the tuned weights to draw, from what ranges, and what drawing them is predicted to do."""
+"""Which of the tuned weights to draw, from what ranges, and what that is predicted to do."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
