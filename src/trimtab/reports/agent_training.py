@@ -18,4 +18,6 @@ def training_summary(result: Mapping[str, Any]) -> str:
             resumed = f", {curve['resumed']} from a checkpoint" if curve["resumed"] else ""
             epochs = len(curve["merits"])
             lines.append(f"  {stage}: kept epoch {curve['best'] + 1} of {epochs}{resumed}")
+        if fidelity := agent["figures"].get("fidelity"):
+            lines.append(f"  {fidelity['verdict']}.")
     return "\n".join(map(printable, lines))

@@ -1,7 +1,7 @@
 """`trimtab agent train`: from an agents file to trained agents, and what a server runs of each."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from trimtab import progress
 from trimtab.data import names
 from trimtab.data.artefacts import to_json, write_files
 from trimtab.data.config import ConfigSource
+from trimtab.data.episodes import Episodes
 from trimtab.data.spec import resolved
 from trimtab.data.table import Aliases, TableSource
 from trimtab.data.toml_text import toml_text
@@ -17,11 +18,13 @@ from trimtab.errors import InputError
 from trimtab.learning.agents.agent import Agent
 from trimtab.learning.agents.course import Course
 from trimtab.learning.agents.storage import load_agent, save_agent
+from trimtab.learning.simulators.fidelity import LEAST_USERS, Simulating
 from trimtab.learning.training import Training
 from trimtab.ranking.policy import Policy
 from trimtab.ranking.storage import policy_files
 from trimtab.recall import storage
 from trimtab.recall.columns import FUSION
+from trimtab.reports.fidelity import fidelity_page
 
 load = load_agent
 
@@ -81,12 +84,23 @@ def train(
     trained = Trained(course, {}, {})
     for name in course.chosen(agents):
         trained.agents[name] = agent = course.train(name, training)
+        if isinstance(agent, Simulating):
+            _report_fidelity(agent, name, course.held_out)
         if out is not None:
             with progress.step(f"Exporting {name}"):
                 trained.exports[name] = _write(agent, course, name, Path(out, name))
     if out is not None:
         write_files(Path(out), {"result.json": to_json(trained.to_dict())})
     return trained
+
+
+def _report_fidelity(agent: Any, name: str, held_out: Episodes) -> None:
+    if report := agent.fidelity(held_out, agent.seed):
+        agent.figures["fidelity"] = asdict(report) | {"verdict": report.verdict}
+        agent.reports["fidelity.html"] = fidelity_page(name, report, held_out.is_simulated).encode()
+    else:
+        verdict = f"The simulator is unchecked, as under {LEAST_USERS} users are held out"
+        agent.figures["fidelity"] = {"verdict": verdict}
 
 
 def _write(agent: Agent, course: Course, name: str, folder: Path) -> Path:

@@ -42,13 +42,24 @@ class Fidelity:
     predictions: list[Comparison]
     """Of single steps, against the rival's."""
 
+    @property
+    def differing(self) -> list[Comparison]:
+        return [row for rows in self.checks.values() for row in rows if row.differs]
+
+    @property
+    def verdict(self) -> str:
+        count = sum(map(len, self.checks.values()))
+        return (
+            f"The simulator differs from held-out users in {len(self.differing)} of {count} figures"
+        )
+
 
 @runtime_checkable
 class Simulating(Protocol):
     """An agent that learns a simulator."""
 
     def fidelity(self, held_out: Episodes, seed: int = 0) -> Fidelity | None:
-        """None with too few users."""
+        """None with fewer than `LEAST_USERS`."""
 
 
 class Means:

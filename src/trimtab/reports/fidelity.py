@@ -1,0 +1,9 @@
+"""A learned simulator's fidelity report, as a page."""
+
+from trimtab.learning.simulators.fidelity import Fidelity
+from trimtab.reports.html import render
+
+
+def fidelity_page(name: str, report: Fidelity, is_simulated: bool) -> str:
+    logged = "simulated" if is_simulated else "observed"
+    return render("fidelity.html", name=name, report=report, logged=logged)
