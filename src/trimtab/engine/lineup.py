@@ -14,6 +14,7 @@ from trimtab.engine.campaigns.stored import Booked
 from trimtab.engine.events import BUILT_IN_TYPES
 from trimtab.engine.features import Features
 from trimtab.engine.needs import Needs
+from trimtab.engine.recents import Recents
 from trimtab.engine.release import Plan
 from trimtab.engine.scene import LiveScene
 from trimtab.engine.settings import DEFAULT_SCENE
@@ -36,6 +37,8 @@ class Loader:
         self.features: dict[str | None, Features] = {}
         """By model."""
         self._recalls: dict[str, Recall] = {}
+        self.recents: Recents | None = None
+        """From when an agent is first served."""
         self.counts: Counter[str] = Counter()
 
     def load(self, plan: Plan, number: int, booked: Mapping[str, Booked] | None = None) -> "Lineup":
@@ -45,6 +48,8 @@ class Loader:
         # A history takes in every scene's pages, from when any scene first reads it.
         has_history = bool(self.features) or any(each.reads_history for each in needs)
         has_history |= not set(Features.DEFAULT_COLUMNS).isdisjoint(extra.names)
+        if any(map(self._has_agent, needs)):  # it learns whose an event is from the pages too
+            has_history, self.recents = True, self.recents or Recents(self._store)
         features = {n.name: self._features(n.scene.model) if has_history else None for n in needs}
         wanted = reduce(or_, (each.fields(features[each.name]) for each in needs))
         aliases = {name: own for each in needs for name, own in each.aliases.items()}
@@ -69,7 +74,7 @@ class Loader:
         for n in needs:
             recommender = self._recommender(n, features[n.name], booked or {})
             sources = Sources(items, users, features[n.name], recommender)
-            scenes[n.name] = LiveScene(n, sources, extra, number, self.counts)
+            scenes[n.name] = LiveScene(n, sources, extra, number, self.counts, self.recents)
         for scene in scenes.values():
             scene.warm_up(is_boosted=bool(campaigns or self._store.programme.terms()[1]))
         return Lineup(plan, number, scenes, items, users, booked)
@@ -126,7 +131,12 @@ class Loader:
         from trimtab.engine.recommending.recommender import Recommender
 
         recall = self._recall(needs.scene.recall)
-        return Recommender(recall, self._items, features, booked, needs.memory)
+        recents = self.recents if self._has_agent(needs) else None
+        return Recommender(recall, self._items, features, booked, needs.memory, recents)
+
+    def _has_agent(self, needs: Needs) -> bool:
+        plans = self._recall(needs.scene.recall).plans if needs.scene.recall else {}
+        return bool(needs.recent_items) or any(plan.kind == "agent" for plan in plans.values())
 
     def _features(self, model: str | None) -> Features:
         if model not in self.features:

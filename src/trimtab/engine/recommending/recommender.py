@@ -50,7 +50,7 @@ class Recommender:
         self._recall, self._items, self._features, self._memory = recall, items, features, memory
         self._columns, self._places = RecallColumns(recall), Places(catalogue, items, booked)
         self._recollection = Recollection(behaviour, catalogue) if behaviour else None
-        self._allowed, self._rows = recall.in_stock, None
+        self._allowed, self._rows, self._recents = recall.in_stock, None, recents
         if items:
             self._rows = items.places(catalogue.ids.tolist())
             self._allowed = np.array(items.cells(IN_STOCK, self._rows)) > 0
@@ -73,6 +73,8 @@ class Recommender:
         anchor = None if asked.anchor_id is None else identifier(asked.anchor_id, ANCHOR)
         query = self._query(user_id, timestamp, catalogue.code_of.get(anchor or "", -1))
         query.seed = zlib.crc32(request_id.encode(errors="replace"))
+        if self._recents and (taken := self._recents.before(user_id, timestamp)):
+            query.taken = taken
         promoted = self._places.at(board, scene, timestamp)
         new = self._places.of_programme(board, scene, query, self._allowed)
         query.campaigns = [*promoted, new] if len(new) else promoted
