@@ -24,13 +24,13 @@ from trimtab.formula import Column
 from trimtab.reports.experiment_summary import experiment_summary
 from trimtab.reports.exploration import plan_summary
 from trimtab.reports.personalization import personalization_summary
-from trimtab.simulation.offer import START
 from trimtab.simulation.scenarios import load_scenario
+from trimtab.simulation.settings import DAY
 from trimtab.simulation.tables import Tables
 from trimtab.simulation.visitors import Visitors
 
 HERE = Path(__file__).parent
-GAIN, SHARE, MOST_DAYS, TOLERANCE = 0.15, 1.0, 6, 1e-5
+GAIN, SHARE, MOST_DAYS, TOLERANCE = 0.2, 1.0, 6, 1e-5
 SERVING = """\
 [data]
 users = "users.parquet"
@@ -41,14 +41,20 @@ slots = 5
 """
 
 
+class Backend(trimtab.Client):
+    def events(self, events):
+        """Nothing here reads impressions, and they are most of the events."""
+        return super().events(event for event in events if event["type"] != "impression")
+
+
 @contextmanager
 def server(folder):
     command = [sys.executable, "-m", "trimtab", "serve", "serve.toml", "--state", "state"]
-    command += ["--port", "0", "--clock", "event", "--json"]
+    command += ["--port", "0", "--json"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
             started = "".join(takewhile(lambda line: line != "}\n", process.stdout)) + "}"
-            with trimtab.Client(json.loads(started)["url"], timeout=60) as client:
+            with Backend(json.loads(started)["url"], timeout=60) as client:
                 yield client
         finally:
             process.terminate()
@@ -77,7 +83,8 @@ def main(folder, seed):
     for name in ("goals.toml", "test.toml"):
         shutil.copy(HERE / name, folder)
     goals, state, users = folder / "goals.toml", folder / "state", folder / "users.parquet"
-    visitors = Visitors(load_scenario(HERE / "market.toml"), seed, START)
+    scenario = load_scenario(HERE / "market.toml")
+    visitors = Visitors(scenario, seed, origin=(time.time() // DAY - scenario.days) * DAY)
     Tables(visitors).users().write_parquet(users)
     (folder / "serve.toml").write_text(SERVING)
     with server(folder) as client:

@@ -73,9 +73,8 @@ def way(tmp_path_factory):
     (stand_in / "torch.py").write_text("open(__file__ + '.imported', 'w').close()\n")
     data = {"candidates": str(state), "window": "1m", "holdout": 0.5}
     goals = {"data": data, "metrics": METRICS, "goal": GOAL}
-    arguments = folder / "serve.toml", "--clock", "event"
     with (
-        serving(state, *arguments, environment={"PYTHONPATH": str(stand_in)}) as server,
+        serving(state, folder / "serve.toml", environment={"PYTHONPATH": str(stand_in)}) as server,
         trimtab.Client(server.url, timeout=60) as client,
     ):
         at_first, shop = fallbacks(server.url, 0), Shop(client, state)

@@ -67,7 +67,7 @@ class Site:
     def __init__(self, folder, policy, liking=1.0, keep=0.5, **evolve):
         self.folder, self.state, self.liking = folder, folder / "state", liking
         self.random, self.count = np.random.default_rng(0), 0
-        trimtab.Engine(policy, self.state, "event").close()
+        trimtab.Engine(policy, self.state).close()
         self.goals = {
             "data": {"candidates": str(self.state), "window": "10m"},
             "metrics": {
@@ -84,7 +84,7 @@ class Site:
 
     def trade(self, requests=700):
         random, events, arms = self.random, [], {}
-        with trimtab.Engine(None, self.state, "event", housekeeping=False) as engine:
+        with trimtab.Engine(None, self.state, housekeeping=False) as engine:
             for user in random.permutation(USERS)[:requests].tolist():
                 self.count += 1
                 is_new = np.arange(SIZE) % 2

@@ -32,7 +32,7 @@ def step(goal: Floats, guards: Floats, slacks: Floats, rate: float, bound: float
 
     def dual(prices: Floats) -> tuple[float, Floats]:
         move = rate * (goal + prices @ guards)
-        return move @ move / (2 * rate) + prices @ slacks, guards @ move + slacks
+        return float(move @ move / (2 * rate) + prices @ slacks), guards @ move + slacks
 
     prices = np.zeros(len(slacks))
     if (dual(prices)[1] < 0).any():
