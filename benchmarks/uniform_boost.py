@@ -10,7 +10,8 @@ from trimtab.simulation.programme import ORIGIN
 from trimtab.traffic.forecasting import TrafficOutlook
 from trimtab.traffic.programme import counts
 from trimtab.traffic.programme.graduation import is_sustained
-from trimtab.traffic.programme.plan import margins
+from trimtab.traffic.programme.places import Place, Reserved
+from trimtab.traffic.programme.plan import held_back, margins, reserved_rows
 from trimtab.traffic.programme.roster import Roster
 from trimtab.traffic.programme.settings import DAY, Settings
 from trimtab.traffic.programme.showings import Showings
@@ -26,6 +27,10 @@ class Tuning:
     `flat` gives each the same bonus for getting there."""
     days: float = 30
     """The age at which an item's boost ends."""
+    places: int = 0
+    """In the recall of each request, for new items of its category, drawn alike."""
+    share: float = 1.0
+    """Of the requests in which an item may be drawn."""
 
 
 class UniformBoost:
@@ -36,6 +41,7 @@ class UniformBoost:
         self._roster, self._spending, self._outlook = Roster(), Spending(), TrafficOutlook()
         self._size, self._now, self._is_on = 0.3, ORIGIN, True
         self._requests = self._extra = 0.0
+        self.reserved = Reserved()
 
     def add_items(self, frame: pl.DataFrame) -> None:
         rows = self._roster.add(frame["item_id"].cast(pl.String).to_numpy())
@@ -55,13 +61,20 @@ class UniformBoost:
             self._size = min(self._size * error**0.8, 1e3)
         self._is_on = bool(left) or not spending.recent
         self._now, self._requests, self._extra = now, 0.0, 0.0
+        listed = roster["item_id"][roster["is_new"] & (self._is_on and self.tuning.places > 0)]
+        items = [Place(item, "", self.tuning.share) for item in listed]
+        self.reserved = Reserved(self.tuning.places, None, items)
 
     def boosts(self, policy, batch) -> Boosts:
         scores, form = policy.scores(batch), self.tuning.form
+        held = held_back(batch.offsets, scores, reserved_rows(batch), policy.page.slots)
+        scores = scores if held is None else scores + held
         if form == "flat":
             scores = batch.per_row(margins(batch.offsets, scores, policy.page.slots)[1])
         amounts = self._is_on * self._size * scores * self._roster["is_new"][self._rows(batch)]
-        return Boosts(added=amounts) if form == "added" else Boosts(entry=amounts)
+        if form == "added":
+            return Boosts(amounts if held is None else amounts + held)
+        return Boosts(held, amounts)
 
     def served(self, policy, batch, times, pages) -> None:
         shown, rows = Showings.of(self.settings, policy, batch, pages), self._rows(batch)

@@ -5,16 +5,21 @@ are 2% of the site's predicted sales, counted as what displaced items lose, and 
 impressions, which does not bind. One referee graduates the items of every arm by the programme's
 default rule. Items are ranked by their true orders per impression in the run with no programme.
 
-- `winners_ratio`: items of the true top tenth graduated by day 14, over the uniform boost's. Its
-  `_ceiling` is for an oracle that shows each winner whenever it is recalled, at any cost, and
-  `_bar_N` is for a rule that asks N impressions where the default, which we aim at, asks 500.
+The uniform boost runs twice: `uniform`, and `uniform_places`, which has as many places in recall as
+the programme, filled alike from the new items of the request's category. In all arms an item with a
+place enters at the foot, is charged to the budget, and gains no natural standing by it. Ratios are
+over whichever of the two graduated more winners.
+
+- `winners_ratio`: items of the true top tenth graduated by day 14, over the uniform boost's; also
+  `_over_ARM` for each. `_bar_N` is for a rule that asks N impressions where the default, which we
+  aim at, asks 500. `_oracle_no_places` shows each winner whenever it is recalled, at any cost.
 - `waste_ratio`: extra impressions of the true bottom half, over the uniform boost's.
 - `guarantees_met`: of those that ran their term. `guarantees_voided` were ended by a breaker.
 - `budget_overrun`: the worst seed's, as the referee counts it.
 - `good_items_suspended`: of the boosted items in the true top half. `poor_items_suspended` is the
   same for the bottom half, and `suspended_that_were_good` is of all that were suspended.
 - `ARM_sales_given_up`, `ARM_net_sales`: by the true rates, as shares of the pages' natural sales.
-- `ablation_PART_*`: at day 14 (4 with --quick) on the first seeds, beside `ablation_none_*`.
+- `ablation_PART_*`: at day 14 (4 with --quick) on the first seed, beside `ablation_none_*`.
 - `step_seconds`, `daily_step_seconds`: with 100,000 items enrolled. Once a day a step also scores
   potential, judges by lookalikes and plans the guarantees.
 - `slowest_page_seconds`, `live_step_seconds`: on a real server, as `console_pages.py` describes.
@@ -37,11 +42,13 @@ from trimtab.simulation.programme import ProgrammeRun
 from trimtab.simulation.scenarios import load_scenario
 from trimtab.simulation.tables import Tables
 from trimtab.traffic.programme.programme import Programme
-from trimtab.traffic.programme.settings import Settings
+from trimtab.traffic.programme.settings import Recall, Settings
 
 DAYS, DEADLINE, BARS = 30, 14, (250, 1_000)
 SALES, IMPRESSIONS = 0.02, 0.15
 SCENARIO = load_scenario("launches", {"periods_per_day": 6})
+UNIFORM = {"uniform": Tuning(), "uniform_places": Tuning(days=20, places=Recall().places)}
+ABLATED_SEEDS = 1
 ABLATIONS = {
     "no_potential": {"admission": {"potential": 0}},
     "no_feedback": {"admission": {"feedback": 0}},
@@ -52,6 +59,7 @@ ABLATIONS = {
     "no_patience": {},  # orders that may still come are counted as failures
     "no_hysteresis": {"tiers": {"hysteresis": 0}},
     "no_investment": {"tiers": {"investment": 0}},
+    "no_recall": {"recall": {"places": 0}},
     "no_guarantees": {"guarantees": {"places": 0}},
     "no_lookalike": {"breakers": {"lookalike": False}},
     "no_probabilistic": {"breakers": {"probabilistic": False}},
@@ -62,26 +70,27 @@ ABLATIONS = {
 
 def run(seed: int, quick: bool) -> dict[str, float]:
     seeds = [4 * seed + n for n in range(1 if quick else 4)]
+    ablated = seeds[:ABLATED_SEEDS]
     sums, overruns, day = Counter(), [], 4 if quick else DEADLINE
     with tempfile.TemporaryDirectory() as model:
         lesson = {"scenario": SCENARIO, "days": 4 if quick else 10, "seed": 1_000}
         trimtab.programme.train({"budget": {"sales": 0}}, model, **lesson)
         ablations = ABLATIONS | {"dqn": {"boosts": {"dqn": model}}}
         for own in seeds:
-            overruns.append(_compare(own, sums, ablations if own in seeds[:2] else {}, day))
+            overruns.append(_compare(own, sums, ablations if own in ablated else {}, day))
             _say(f"seed {own}", _headline(sums))
     figures = {"seeds": len(seeds), **_headline(sums), "budget_overrun": max(overruns)}
-    for arm in ("none", "uniform", "programme"):
+    for arm in ("none", *UNIFORM, "programme"):
         figures[f"{arm}_winners"] = sums[arm, "winners"] / len(seeds)
-    for arm in ("uniform", "programme"):
+    for arm in (*UNIFORM, "programme"):
         figures[f"{arm}_budget_used"] = sums[arm, "predicted_cost"] / sums["budget"]
         figures[f"{arm}_sales_given_up"] = sums[arm, "cost"] / sums[arm, "sales"]
         figures |= _shares(sums, arm)
     for name in ("none", *ablations):
-        arm, runs = f"ablation_{name}", len(seeds[:2])
+        arm, runs = f"ablation_{name}", len(ablated)
         figures |= {f"{arm}_winners": sums[arm, "winners"] / runs, **_shares(sums, arm)}
     for name in ("ablation_none", "ablation_no_hysteresis"):
-        figures[f"{name}_tiers_lost"] = sums[name, "tiers_lost"] / len(seeds[:2])
+        figures[f"{name}_tiers_lost"] = sums[name, "tiers_lost"] / len(ablated)
     _say("ablations", figures)
     return figures | _step_times(seed) | slowest_page(100_000, seed)
 
@@ -97,14 +106,17 @@ def _compare(seed: int, sums: Counter, ablations: dict, day: int) -> float:
     sums["budget"] += budget["sales"]
 
     settings = convert({"budget": budget}, Settings)
-    uniform = ProgrammeRun(Market(SCENARIO, seed), settings, UniformBoost(settings, Tuning()), BARS)
+    runs = {
+        arm: ProgrammeRun(Market(SCENARIO, seed), settings, UniformBoost(settings, tuning), BARS)
+        for arm, tuning in UNIFORM.items()
+    }
     ours = _run_of(settings, seed)
     ours.advance(day)
     if ablations:
         _tally(sums, "ablation_none", ours, ranks, day)
     ours.advance(DEADLINE)
     sums["within reach"] += ours.referee.within_reach(ranks)
-    for arm, own in ("uniform", uniform), ("programme", ours):
+    for arm, own in (runs | {"programme": ours}).items():
         own.advance(DAYS)
         _tally(sums, arm, own, ranks, DEADLINE)
 
@@ -143,13 +155,16 @@ def _tally(sums: Counter, arm: str, run: ProgrammeRun, ranks: np.ndarray, day: i
 
 
 def _headline(sums: Counter) -> dict[str, float]:
-    def ratio(name: object) -> float:
-        return sums["programme", name] / max(sums["uniform", name], 1)
+    better = max(UNIFORM, key=lambda arm: sums[arm, "winners"])
+
+    def ratio(name: object, arm: str = better) -> float:
+        return sums["programme", name] / max(sums[arm, name], 1)
 
     suspended = sums["good", "suspended"] + sums["poor", "suspended"]
     return {
         "winners_ratio": ratio("winners"),
-        "winners_ratio_ceiling": sums["within reach"] / max(sums["uniform", "winners"], 1),
+        **{f"winners_ratio_over_{arm}": ratio("winners", arm) for arm in UNIFORM},
+        "winners_ratio_oracle_no_places": sums["within reach"] / max(sums[better, "winners"], 1),
         **{f"winners_ratio_bar_{bar}": ratio(bar) for bar in BARS},
         "waste_ratio": ratio("waste"),
         "guarantees": sums["met"] + sums["missed"],

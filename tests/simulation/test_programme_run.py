@@ -14,7 +14,9 @@ from trimtab.data.config import convert
 from trimtab.errors import InputError
 from trimtab.simulation.market import Market
 from trimtab.simulation.programme import ProgrammeRun
+from trimtab.simulation.programme_referee import Totals
 from trimtab.simulation.scenarios import load_scenario, to_toml
+from trimtab.simulation.settings import FEED
 from trimtab.traffic.programme.plan import Plan
 from trimtab.traffic.programme.programme import Programme
 from trimtab.traffic.programme.settings import Settings
@@ -88,6 +90,25 @@ def test_manual_suspension_beats_guarantees_and_priority(midway):
     assert set(run.steering.table().filter(pl.col("item_id").is_in(items.implode()))["stage"]) == {
         "suspended"
     }
+
+
+def test_places_add_relevant_candidates_and_leave_the_natural_pages_as_they_were(midway):
+    run, periods = deepcopy(midway), []
+    plain = ProgrammeRun(run.market.fork(), run.settings, None)
+    run.referee.totals = Totals()
+    run.referee.end_period = plain.referee.end_period = periods.append
+    run.step(), plain.step()
+    ours, theirs = (period.offer for period in periods)
+    added, owners = ours.items[ours.reserved], ours.request_of_row[ours.reserved]
+    np.testing.assert_array_equal(ours.items[~ours.reserved], theirs.items)
+    assert len(set(zip(ours.request_of_row, ours.items, strict=True))) == len(ours.items)
+    assert 0 < np.bincount(owners).max() <= run.settings.recall.places
+    asked, categories = ours.requests[owners], ours.world.inventory.items["category"][added]
+    assert (asked["category"] == categories)[asked["scene"] != FEED].all()
+    assert run.referee.totals.sales == pytest.approx(plain.referee.totals.sales)
+    shown = (period.offer.items[period.pages] for period in periods)
+    entered = sum(len(set(own) - set(natural)) for own, natural in zip(*shown, strict=True))
+    assert run.referee.totals.extra == entered
 
 
 def test_a_prioritised_item_is_boosted_however_poor(midway):

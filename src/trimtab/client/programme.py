@@ -10,6 +10,7 @@ from trimtab.engine.programme.messages import Directed, Directive, DirectivesRep
 if TYPE_CHECKING:
     from trimtab.data.config import ConfigSource
     from trimtab.engine.programme.standings import FunnelPage, ItemStatus, ProgrammeStatus
+    from trimtab.traffic.programme.places import Reserved
 
 
 class ProgrammeCalls(Caller):
@@ -29,6 +30,12 @@ class ProgrammeCalls(Caller):
         from trimtab.engine.programme.standings import ProgrammeStatus
 
         return self._operate("/v1/programme", None, ProgrammeStatus, "DELETE")
+
+    def programme_places(self) -> "Reserved":
+        """The items that the programme wants among the candidates, for your own recall."""
+        from trimtab.traffic.programme.places import Reserved
+
+        return self._call("/v1/programme/places", None, Reserved)
 
     def funnel(self, **options: str | int) -> "FunnelPage":
         """The options are `stage`, `tier`, `search`, `sort`, `page` and `limit`."""

@@ -73,10 +73,11 @@ def metrics(service: Service, call: Call) -> bytes:
         campaigns = (
             engine.campaigns.as_last_counted() if engine.store.campaigns.marks().bookings else []
         )
-    except Unavailable:
-        stored, campaigns = {}, []  # the other metrics matter most when the store is in trouble
+        programme = engine.programme.figures() if engine.store.programme.terms()[1] else {}
+    except Unavailable:  # the other metrics matter most when the store is in trouble
+        stored, campaigns, programme = {}, [], {}
     state = service.health()
-    return Snapshot(service.board.totals(), state, stored, campaigns).text()
+    return Snapshot(service.board.totals(), state, stored, campaigns, programme).text()
 
 
 def openapi(service: Service, call: Call) -> dict[str, Any]:

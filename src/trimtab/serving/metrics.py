@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -32,6 +32,12 @@ _OF_CAMPAIGNS = {
     "easing": "1, or less while it is held back.",
 }
 _ENGINE_COUNTS = ("fallbacks", "network_fallbacks", "shadow_failures")
+_OF_PROGRAMME = {
+    "items": ("stage", "The programme's items."),
+    "spent": ("budget", "This month's extra impressions, and predicted sales given up."),
+    "limit": ("budget", "This month's budget."),
+    "guarantees": ("status", "Those that are running, and how the others ended."),
+}
 _MOST_SCENES = 100
 _LONGEST_LABEL = 100
 
@@ -82,6 +88,7 @@ class Snapshot:
     health: HealthReply
     events: Mapping[str, int]
     campaigns: Sequence[Status] = ()
+    programme: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def text(self) -> bytes:
         registry = CollectorRegistry()
@@ -115,6 +122,12 @@ class Snapshot:
             for status in self.campaigns:
                 value = status.state == "live" if name == "live" else getattr(status, name)
                 gauge.add_metric([status.name], float("nan") if value is None else value)
+            yield gauge
+        for name, values in self.programme.items():
+            label, meaning = _OF_PROGRAMME[name]
+            gauge = GaugeMetricFamily(f"trimtab_programme_{name}", meaning, labels=[label])
+            for key, amount in values.items():
+                gauge.add_metric([key], amount)
             yield gauge
 
 

@@ -10,6 +10,7 @@ from trimtab.serving import programme_directives
 from trimtab.serving.campaigns import IF_MATCH, expected_version
 from trimtab.serving.routes import Access, Call, Route
 from trimtab.serving.service import Service
+from trimtab.traffic.programme.places import Reserved
 from trimtab.traffic.programme.settings import Settings
 
 _PATH = "/v1/programme"
@@ -62,6 +63,14 @@ def funnel_csv(service: Service, call: Call) -> bytes:
 def programme_item(service: Service, call: Call) -> ItemStatus:
     """Give one item's standing, history, audience, queries, stock and category's best groups."""
     return service.engine.programme.item(call.option("item_id") or "")
+
+
+def programme_places(service: Service, call: Call) -> Reserved:
+    """List the items that the programme wants among the candidates, for a recall that is not ours.
+
+    Add each to its share of the requests that are about its category, with `programme_place` = 1.
+    """
+    return service.engine.programme.places()
 
 
 def _tagged(call: Call, status: ProgrammeStatus) -> ProgrammeStatus:
@@ -122,5 +131,6 @@ ROUTES = (
         options={"item_id": "Required. It is not in the path, since an ID may hold a slash."},
         refusals=(404,),
     ),
+    Route("GET", f"{_PATH}/places", programme_places, Access.API, Reserved, threads=2),
     *programme_directives.ROUTES,
 )

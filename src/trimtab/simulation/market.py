@@ -1,6 +1,6 @@
 """The marketplace: it steps through periods, and ranks each one's requests with any policies."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -40,6 +40,9 @@ class Arm:
 
 
 TODAY = (Arm(),)
+Reserver = Callable[[Records, Ints, Ints, Mask], tuple[Ints, Ints]]
+"""Where no supplier is given: from the requests, their offsets and candidates, and the items that
+are available, to pairs of a request and a further candidate."""
 
 
 class Booster(Protocol):
@@ -117,6 +120,7 @@ class Market:
         arms: Sequence[Arm] = TODAY,
         booster: Booster | None = None,
         supplier: Supplier | None = None,
+        reserver: Reserver | None = None,
     ) -> Period:
         """Serve one period. Features are as they stood at its start, like a store that lags."""
         scenario, people, inventory = self.scenario, self.world.population, self.world.inventory
@@ -131,10 +135,13 @@ class Market:
         wanted = np.array([scene.candidates for scene in scenario.scenes])
         sources = people.category_marks, scenario.catalogue.queries, self._shelves, inventory.items
         offsets, items = recall(requests, wanted, *sources)
+        available, reserved = (inventory.launch_day <= day) & (inventory.items["stock"] > 0), None
         if supplier:
-            available = (inventory.launch_day <= day) & (inventory.items["stock"] > 0)
             outside = Substitution(supplier, requests, offsets, items, available)
             offsets, items = outside.offsets, outside.items
+        elif reserver:
+            added = reserver(requests, offsets, items, available)
+            offsets, items, reserved = _appended(offsets, items, *added)
         behaviour = as_record(scenario.behaviour)
         state = people.users, people.tastes
         truth, predicted, is_new_category, activity = rates(
@@ -146,7 +153,7 @@ class Market:
         if supplier:
             outside.predict(predicted)
         offer = Offer(self.world, requests, offsets, items, predicted, is_new_category, activity)
-        offer = self._with_weights(offer)
+        offer = self._with_weights(replace(offer, reserved=reserved))
         pages, shuffled, propensities = self._explore(offer, self._rank(offer, arms, booster))
         if offer.drawn:
             offer = self._with_logged_weights(offer, arms, shuffled)
@@ -227,6 +234,14 @@ class Market:
             served[chosen] = np.where(places < room, order, -1)[:, : pages.shape[1]]
         by_chance = self.shuffled / np.maximum(sizes, 1)[:, None]
         return served, shuffled, by_chance + (1 - self.shuffled) * (served == pages)
+
+
+def _appended(offsets: Ints, items: Ints, owners: Ints, added: Ints) -> tuple[Ints, Ints, Mask]:
+    order = np.argsort(owners, kind="stable")
+    ends = offsets[owners[order] + 1]
+    more = np.bincount(owners + 1, minlength=len(offsets)).cumsum()
+    is_added = np.insert(np.zeros(len(items), bool), ends, True)
+    return offsets + more, np.insert(items, ends, added[order]), is_added
 
 
 def _lay_out(ranked: Pages, first_row: int, pages: Ints) -> None:

@@ -64,6 +64,8 @@ class Offer:
     category_activity: np.ndarray
     drawn: Mapping[str, Floats] = field(default_factory=dict)
     """Per request, the weights of an exploration."""
+    reserved: Mask | None = None
+    """The candidates that recall had to give a place to."""
 
     @classmethod
     def empty(cls, world: World) -> "Offer":
@@ -117,6 +119,8 @@ class Offer:
         of_request = {names.REQUEST: requests, **self.of_request()}
         of_row, of_item = self.of_row(), world.inventory.columns
         found: dict[str, Values | Vectors] = {names.ITEM: Text(self.items, world.item_ids.labels)}
+        if self.reserved is not None:
+            found[names.PROGRAMME_PLACE] = self.reserved.astype(float)
         for name in vectors:
             if name != EMBEDDING:
                 raise InputError(f"the marketplace's embeddings are '{EMBEDDING}', not '{name}'")

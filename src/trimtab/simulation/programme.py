@@ -16,7 +16,9 @@ from trimtab.ranking.policy import Policy
 from trimtab.simulation.market import Market
 from trimtab.simulation.market_site import MarketSite, pages_of
 from trimtab.simulation.programme_referee import Referee
+from trimtab.simulation.reserving import Reserving
 from trimtab.simulation.tables import Tables
+from trimtab.traffic.programme.places import Reserved
 from trimtab.traffic.programme.settings import DAY, Settings
 
 ORIGIN = 1_780_272_000.0
@@ -24,6 +26,9 @@ ORIGIN = 1_780_272_000.0
 
 
 class Bidding(Protocol):
+    @property
+    def reserved(self) -> Reserved: ...
+
     def boosts(self, policy: Policy, batch: Batch) -> Boosts | None: ...
 
 
@@ -90,7 +95,9 @@ class ProgrammeRun:
                 self._day = day
             steering.step(self.now)
         booster = _Booster(steering.plan if steering else None, self.settings)
-        period = self.market.step(booster=booster)
+        reserved = steering.plan.reserved if steering else Reserved()
+        reserver = Reserving(self.market.world, reserved) if reserved.items else None
+        period = self.market.step(booster=booster, reserver=reserver)
         for policy, batch, requests in booster.cells:
             pages = pages_of(period, requests)
             self.referee.served(policy, batch, pages, period, requests)

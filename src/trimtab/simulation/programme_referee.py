@@ -48,7 +48,7 @@ class Referee:
         """The day on which each item met the rule."""
         self.extra, self._recalls, self._orders = np.zeros((3, size))
         self.offered = np.zeros(size)
-        """Recalls while new: the most impressions that any boost could give."""
+        """Recalls while new: the most impressions that any boost could give, without places."""
         self.days: list[Totals] = []
         """As they stood at the end of each."""
 
@@ -65,9 +65,9 @@ class Referee:
         counts.count_standing(self.roster, shown, items)
         is_new, sales = catalogue["is_new"][items], orders * catalogue["price"][items]
         extra = shown.extra(is_new)
-        for sums, amounts in (self.extra, extra), (self._recalls, 1), (self._orders, orders):
-            np.add.at(sums, items, amounts * 1.0)
-        np.add.at(self.offered, items, is_new * 1.0)
+        np.add.at(self.extra, items, extra)
+        for sums, amounts in (self.offered, is_new), (self._recalls, 1), (self._orders, orders):
+            np.add.at(sums, items, amounts * (1.0 - shown.reserved))
         change = shown.given.exposure - shown.natural.exposure
         totals.impressions += len(pages.rows)
         totals.extra += float(extra.sum())

@@ -93,6 +93,30 @@ def test_each_page_and_event_counts_once_across_restarts(engine, tmp_path):
     assert 0 < extra == status.budget.impressions == table["boosted"].sum()
 
 
+def test_a_reserved_candidate_enters_at_the_foot_and_is_charged(engine, tmp_path):
+    assert not engine.programme.places().items
+    engine.overrides.direct("prioritise", ["i5", "i10"])
+    engine.rank(**request(500, START + 2 * HOUR, item_id=[f"x{n}" for n in range(30)]))
+    engine.overrides.direct("suspend", "i10")
+    assert [(p.item_id, p.category) for p in engine.programme.places().items] == [("i5", "c1")]
+    engine.rank(**request(501, START + 2 * HOUR, item_id=[f"x{n}" for n in range(30)]))
+    before = engine.programme.item("i5").entry
+    candidates = {"item_id": [*"abcdef", "i5", "i10"], "pctr": [*np.linspace(0.6, 0.1, 6), 1, 1]}
+    candidates |= {"pcvr": [0.1] * 8, "price": [10] * 8, "programme_place": [0] * 6 + [1, 1]}
+    assert engine.rank("own", candidates, timestamp=START + 2 * HOUR).items == [*"abcd", "i5"]
+    event = {"request_id": "own", "item_id": "i5", "timestamp": START + 2 * HOUR, "value": 9}
+    engine.events(event | {"event_id": kind, "type": kind} for kind in ("order", "cancel"))
+    engine.rank(**request(502, START + 3.1 * HOUR))
+    after = engine.programme.item("i5").entry
+    assert (after.boosted, after.clicks) == (before.boosted + 1, before.clicks + 1)
+    assert (after.orders, after.sales) == (before.orders, before.sales)
+    assert after.standing <= before.standing
+    engine.flush()
+    assert not trimtab.parity(tmp_path, items=TABLE).differing
+    engine.overrides.pause()
+    assert not engine.programme.places().items
+
+
 def test_suspension_removal_pause_and_stop_beat_the_plan_at_once(engine, tmp_path):
     first, second, *_ = sorted(found := look(engine, 200, 2))
     with replaying(tmp_path, control=False) as other:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
@@ -27,6 +28,21 @@ def running(site):
     site.stop_programme()
     for action in ("unenrol", "restore", "unsuspend", "deprioritise"):
         site.direct(action, [own.item_id for own in site.directives().items])
+
+
+def test_metrics_and_places_follow_the_programme(running, shop):
+    def scraped():
+        return send(shop, "/metrics", **ADMIN).content.decode()
+
+    eventually(lambda: 'trimtab_programme_limit{budget="impressions"}' in scraped())
+    counts = re.findall(r'trimtab_programme_items{stage="(\w+)"} (.*)', scraped())
+    assert {stage: float(count) for stage, count in counts} == running.programme().stages
+    running.direct("prioritise", "i5")
+    eventually(lambda: running.programme_places().items)
+    assert [(p.item_id, p.category) for p in running.programme_places().items] == [("i5", ODD)]
+    running.stop_programme()
+    assert not running.programme_places().items
+    assert "trimtab_programme" not in scraped()
 
 
 def test_the_form_starts_changes_and_stops_the_programme(site, operator):

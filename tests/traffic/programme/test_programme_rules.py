@@ -1,6 +1,7 @@
 """Each rule of the programme by itself, against closed forms and worked examples."""
 
 from datetime import datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -8,12 +9,15 @@ import polars as pl
 import pytest
 
 from trimtab.data.config import convert
+from trimtab.data.hashing import hash_labels
 from trimtab.errors import InputError
 from trimtab.traffic.allocation.problem import Problem
-from trimtab.traffic.programme import breakers, tiers
+from trimtab.traffic.programme import breakers, reserving, tiers
 from trimtab.traffic.programme.calibration import Corrections
 from trimtab.traffic.programme.competition import winners
 from trimtab.traffic.programme.directives import obey
+from trimtab.traffic.programme.guarantees import Traffic
+from trimtab.traffic.programme.places import drawn
 from trimtab.traffic.programme.plan import DEVIATIONS, entries
 from trimtab.traffic.programme.probing import cem_update
 from trimtab.traffic.programme.programme import Programme
@@ -133,6 +137,39 @@ def test_events_count_once_in_any_order_and_strangers_not_at_all():
     for frame in (order, click, order, click, events_of("click", [3], NOW, item="unknown")):
         responses.add(roster, frame)
     assert [roster[name][0] for name in ("clicks", "orders", "sales")] == [2, 1, 5]
+
+
+def test_a_cancel_takes_one_order_back_however_often_it_is_reported():
+    roster, responses = roster_of(conversion=[0.1]), Responses(7 * DAY)
+    for request in range(3):
+        order = events_of("order", [request], NOW + request)
+        responses.add(roster, order.with_columns(user_id=pl.lit("u"), value=10.0**request))
+    by_page = events_of("cancel", [2, 7], NOW + 60)
+    by_user = by_page[0].drop("request_id").with_columns(user_id=pl.lit("u"))
+    for frame in (by_page, by_user, by_page, by_user):
+        responses.add(roster, frame)
+    recent = responses.ripen(roster, NOW)
+    assert [roster[name][0] for name in ("orders", "sales", "failures")] == [1, 1, 2]
+    assert (recent.orders[0], recent.failures[0]) == (1, 2)
+
+
+def test_places_are_drawn_by_their_shares_and_no_more_than_a_request_takes():
+    requests, items = (hash_labels(np.arange(n).astype(str).astype(object)) for n in (4_000, 3))
+    shares = np.array([0.1, 0.5, 1])
+    assert np.bincount(drawn(requests, items, shares, 3)[1]) / 4_000 == pytest.approx(
+        shares, abs=0.03
+    )
+    assert np.bincount(drawn(requests, items, shares, 2)[0]).max() == 2
+
+
+def test_places_go_to_fit_items_and_fill_what_their_recalls_lack():
+    fit = {"stage": Stage.NURTURING, "joined": NOW, "natural": 20, "chance": 20}
+    roster = roster_of(covered=[0, 100, 1_000, 0, 0, 0, 0], **fit)
+    roster["impressions"][3], roster["natural"][4], roster["is_sold_out"][5] = 500, 5, True
+    obey(roster, [("6", "suspend")], NOW)
+    traffic = Traffic(NOW, SimpleNamespace(requests=lambda *_: 1_000), 1_000)
+    found = reserving.shares(roster, settings_of(recall={"days": 2}), traffic, np.full(7, 0.5))
+    assert found == pytest.approx([250 / 500, (250 - 75) / 500, 0, 0, 0, 0, 0])
 
 
 def test_the_probabilistic_breaker_cools_down_retries_and_then_gives_up():

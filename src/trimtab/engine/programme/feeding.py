@@ -11,6 +11,7 @@ from trimtab.data import names
 from trimtab.data.hashing import hash_labels
 from trimtab.engine.campaigns.feeding import EVENTS_AT_ONCE, chosen
 from trimtab.engine.campaigns.logged import LogBatches, Logged, weights_of
+from trimtab.engine.events import CANCEL
 from trimtab.errors import InputError
 from trimtab.formula import Column, Fields, fields
 from trimtab.ranking.policy import Policy
@@ -95,14 +96,15 @@ class Feeds:
             self._lacking = set.intersection(*lacking)
         while True:
             events, self._event = self._store.events_after(self._event, EVENTS_AT_ONCE)
-            is_response = pl.col(names.TYPE).is_in(["click", "order"])
+            is_response = pl.col(names.TYPE).is_in(["click", "order", CANCEL])
             self._respond(events.filter(is_response, pl.col(names.TIMESTAMP) >= self._since))
             if len(events) < EVENTS_AT_ONCE:
                 return
 
     def _wanted(self, policy: Policy) -> Fields:
         settings = self._programme.settings
-        return rates_read(settings, policy) | fields(map(Column, _BOOSTS), settings.labels)
+        marks = map(Column, (*_BOOSTS, names.PROGRAMME_PLACE))
+        return rates_read(settings, policy) | fields(marks, settings.labels)
 
     def _take(self, lot: pl.DataFrame) -> list[set[str]]:
         """For each policy's requests, the columns that none of them had."""
@@ -139,8 +141,10 @@ class Feeds:
         events = events.with_columns(pl.coalesce(names.USER, "user")).sort(names.TIMESTAMP)
         self._programme.events(events)
         records, programme = Events.of(events).records, self._programme
-        rows, is_click = programme.roster.find(records["item"]), records["type"] == key_of("click")
-        clicked, ordered = is_click & (rows >= 0), ~is_click & (rows >= 0)
+        rows = programme.roster.find(records["item"])
+        clicked, ordered = (
+            (records["type"] == key_of(t)) & (rows >= 0) for t in ("click", "order")
+        )
         clicks, is_new = records[clicked], programme.roster["joined"][rows[clicked]] > 0
         is_new |= programme.roster["is_new"][rows[clicked]]
         bands = programme.audience.preference.likings.bands(clicks["user"])

@@ -23,6 +23,7 @@ from trimtab.errors import FieldError, InputError, NotFound
 from trimtab.state.folder import StateFolder
 from trimtab.state.spool import drain
 from trimtab.state.store import Store
+from trimtab.traffic.programme.places import Reserved
 from trimtab.traffic.programme.settings import Settings, read_settings
 
 MOST_LISTED = 10_000
@@ -87,6 +88,15 @@ class Office:
             saved.destinations if saved else [],
             self._watch().problem or (_DEAF if settings and saved and saved.is_deaf else None),
         )
+
+    def places(self) -> Reserved:
+        """For a recall that is not ours. It lists nothing while the programme boosts nothing."""
+        bids = self._watch().bids
+        return bids.reserved if bids else Reserved()
+
+    def figures(self) -> dict[str, dict[str, float]]:
+        """For Prometheus, as of the last step. Unlike `get`, it reads no item."""
+        return self._watch().posted.figures
 
     def table(
         self,

@@ -24,6 +24,8 @@ class Posted(Struct, frozen=True):
     """The marks of those that the step knew."""
     problem: str | None = None
     plan: bytes | None = None
+    figures: dict[str, dict[str, float]] = {}
+    """For Prometheus: of each gauge, the value by label."""
 
     @classmethod
     def latest(cls, store: Store) -> "Posted":

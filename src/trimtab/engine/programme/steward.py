@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from trimtab.engine.campaigns import stored
@@ -23,6 +24,7 @@ from trimtab.state.locks import locked
 from trimtab.state.store import Store
 from trimtab.traffic.programme.insights import Insights
 from trimtab.traffic.programme.programme import Programme
+from trimtab.traffic.programme.roster import STAGES
 from trimtab.traffic.programme.settings import DAY, Settings
 
 STEP = {"wall": 60.0, "event": 3_600.0}
@@ -92,7 +94,7 @@ class Steward:
         if self._clock == "wall":  # campaigns' steps need most of this process's time
             step = max(step, 4 * (time.monotonic() - began))
         times = now, now + step, now + HELD_STEPS * step
-        return Posted(*times, **known, problem=run.feeds.problem, plan=plan)
+        return Posted(*times, **known, problem=run.feeds.problem, plan=plan, figures=run.figures())
 
 
 class _Run:
@@ -126,7 +128,7 @@ class _Run:
             self._insights.describe(items)
             self._items = items
         if was_idle:  # or it would take the boosts that were not served for lost, and raise them
-            programme.spending.rate = 0.0
+            programme.spending.rate = programme.spending.reach = 0.0
         self.feeds.read()
         news = edits(self._store, self._directives.number, directives)
         if flags := {item: own for edit in news for item, own in edit.after.items()}:
@@ -136,3 +138,18 @@ class _Run:
         Snapshot.of(programme, self._insights, self.feeds.place, directives).write(self._folder)
         is_idle = self._directives.paused or self.feeds.is_blind
         return None if is_idle else msgspec.msgpack.encode(programme.plan)
+
+    def figures(self) -> dict[str, dict[str, float]]:
+        programme, month = self._programme, self._programme.budget
+        counts = np.bincount(programme.roster.stages(), minlength=len(STAGES)).tolist()
+        limits = {"impressions": month.impressions_limit, "sales": month.sales_limit}
+        ended = programme.guarantees.ended["status"]
+        guarantees = {
+            status: float((ended == status).sum()) for status in ("met", "missed", "void")
+        }
+        return {
+            "items": dict(zip(STAGES[1:], counts[1:], strict=True)),
+            "spent": {"impressions": float(month.impressions), "sales": float(month.sales)},
+            "limit": {name: float(limit) for name, limit in limits.items() if limit is not None},
+            "guarantees": guarantees | {"running": float((programme.roster["promised"] > 0).sum())},
+        }

@@ -43,7 +43,9 @@ class Places:
         known = self._known
         if known[0] is not directives:
             barred = self._catalogue.codes(directives.suspended)
-            allowed = {name: own[~np.isin(own, barred)] for name, own in self._selected.items()}
+            allowed: dict[str, Ints] = {
+                name: own[~np.isin(own, barred)] for name, own in self._selected.items()
+            }
             known = self._known = directives, allowed
         return [
             own

@@ -67,6 +67,9 @@ class Calibration:
         ages = (times // self._step - click_times // self._step).clip(0, _CELLS - 1)
         self._delays += np.bincount(ages.astype(np.int64), minlength=_CELLS)
 
+    def cancelled(self, known: Floats) -> None:
+        self._orders = (self._orders - _by_band(known)).clip(0)
+
     def ripeness(self, ages: Floats) -> Floats:
         """The share of orders that have come so many seconds after their clicks."""
         return np.interp(ages / self._step, np.arange(_CELLS + 1), self._curve())

@@ -33,7 +33,7 @@ def compete(
 ) -> tuple[Floats, Floats, float]:
     """Every item's bid and spread, and the extra impressions that these and the guarantees are
     expected to bring. Amounts are per request. What either side leaves goes to the other."""
-    costs = roster["openings"] / traffic.recent
+    costs = roster["openings"] / traffic.recent + roster["placing"]
     costs[claims.rows] -= claims.rates
     left = allowance - claims.rates.sum()
     testing, nurtured = (np.flatnonzero(roster.at(s)) for s in (Stage.TESTING, Stage.NURTURING))

@@ -21,16 +21,18 @@ SHORT_MEMORY = DAY / 2
 
 def count_standing(roster: Roster, shown: Showings, rows: Ints) -> None:
     """All that graduation reads. `rows` are the roster's, or -1."""
-    found = {"natural": shown.natural.shown, "chance": shown.chance}
+    found = {"natural": shown.natural.shown, "chance": shown.chance * ~shown.reserved}
     add(roster, shown, rows, impressions=shown.given.shown, **found)
 
 
 def count_prospects(roster: Roster, shown: Showings, rows: Ints, covered: Mask) -> None:
     exposure = shown.given.exposure
+    fresh = {"fresh_clicks": exposure * shown.clicks, "fresh_orders": exposure * shown.orders}
+    add(roster, shown, rows, exposure=exposure, **fresh)
     add(
         roster,
         shown,
-        rows,
+        np.where(shown.reserved, -1, rows),  # places are in requests that suit it unusually well
         recalls=np.ones(len(rows)),
         covered=covered.astype(float),
         openings=covered * (1 - shown.natural.shown),
@@ -38,9 +40,6 @@ def count_prospects(roster: Roster, shown: Showings, rows: Ints, covered: Mask) 
         predicted_orders=shown.orders,
         rival_clicks=shown.rivals(shown.clicks),
         rival_orders=shown.rivals(shown.orders),
-        exposure=exposure,
-        fresh_clicks=exposure * shown.clicks,
-        fresh_orders=exposure * shown.orders,
     )
 
 

@@ -18,7 +18,7 @@ _SAFE = 0.6
 _RESERVE = 0.3
 """The last part of a term, by which the plan means to be done."""
 _LEAST = 5
-_WON, _HOPELESS = 0.75, 1.5
+WON, _HOPELESS = 0.75, 1.5
 """The share of its recalls that a boosted item is shown in, and the most that `delay` takes."""
 _MOST_ENDED = 1_000_000
 _ENDED = pl.Schema(
@@ -121,8 +121,9 @@ def delay(roster: Roster, settings: Settings, traffic: Traffic) -> Floats:
     """Taken off the logarithm of an item's points, so that traffic goes where it can soon lead to
     graduation: not to one that has had its impressions, or cannot have them within its stay."""
     lacking = settings.graduation.impressions - roster["impressions"]
-    daily = traffic.outlook.requests(traffic.now, traffic.now + DAY) / traffic.recent
-    days = lacking / np.maximum(_WON * roster["covered"] * daily, 1e-9)
+    rates = WON * roster["covered"] / traffic.recent + roster["placing"]
+    daily = traffic.outlook.requests(traffic.now, traffic.now + DAY)
+    days = lacking / np.maximum(rates * daily, 1e-9)
     left = settings.days - (traffic.now - roster["joined"]) / DAY
     return np.where((lacking > 0) & (days < left), days / settings.days, _HOPELESS)
 

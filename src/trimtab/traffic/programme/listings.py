@@ -14,7 +14,7 @@ from trimtab.traffic.programme.potential import Results, potential
 from trimtab.traffic.programme.roster import Roster
 from trimtab.traffic.programme.settings import Settings
 
-LAUNCHED = "launched_at"
+LAUNCHED, STOCK = "launched_at", "stock"
 _MOST_RESCORED = 20_000
 _MOST_EXAMPLES, _LEAST_EXAMPLES = 10_000, 30
 _LEAST_RECALLS = 20.0
@@ -43,19 +43,22 @@ class Listings:
         columns.require(items != "", f"column '{names.ITEM}' is empty")
         is_new = holds(settings.selector, columns)
         investment = np.nan_to_num(evaluate(effort[0], columns)).clip(0, 1) if effort else 0
-        groups = np.zeros(len(columns), np.uint64)
+        groups, labels = np.zeros(len(columns), np.uint64), np.full(len(columns), "", object)
         if category:
             text = columns.text(names.CATEGORY)
-            groups = hash_labels(text.labels)[text.codes]
+            groups, labels = hash_labels(text.labels)[text.codes], text.strings()
         prices = np.nan_to_num(columns.number(names.PRICE)) if price else np.ones(len(columns))
         doublings = np.floor(np.log2(prices.clip(1e-9)))
 
         rows = roster.add(items)
         roster["is_new"][rows], roster["investment"][rows] = is_new, investment
         roster["launched"][rows] = numeric_seconds(columns.number(LAUNCHED)) if launch else np.nan
-        roster["category"][rows] = groups
+        roster["category"][rows], roster["category_name"][rows] = groups, labels
         roster["band"][rows] = paired(groups, doublings.view(np.uint64))
-        parts = [part for part in (self.frame, frame[columns.source_rows]) if len(part)]
+        frame = frame[columns.source_rows]
+        stock = frame.get_column(STOCK, default=pl.repeat(None, len(frame), eager=True))
+        roster["is_sold_out"][rows] = stock.cast(pl.Float64, strict=False).to_numpy() <= 0
+        parts = [part for part in (self.frame, frame) if len(part)]
         rows = np.r_[self._rows, rows]
         latest = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
         self.frame, self._rows = pl.concat(parts, how="diagonal_relaxed")[latest], rows[latest]

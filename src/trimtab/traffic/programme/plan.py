@@ -20,6 +20,7 @@ from trimtab.ranking.policy import Policy
 from trimtab.traffic.books.feeds import key_of
 from trimtab.traffic.books.index import paired
 from trimtab.traffic.programme.keyed import find
+from trimtab.traffic.programme.places import Reserved
 from trimtab.traffic.programme.preference import Likings
 from trimtab.traffic.programme.targeting.targets import Targets
 
@@ -47,6 +48,7 @@ class Plan(Struct, frozen=True, dict=True):
     """Users' factors on the bids."""
     targets: bytes = b""
     """The personalised DQN's tables. With them, it decides which bid wins which position."""
+    reserved: Reserved = Reserved()
 
     @cached_property
     def _tables(self) -> list[dict[str, NDArray[Any]]]:
@@ -58,13 +60,14 @@ class Plan(Struct, frozen=True, dict=True):
         """For `Policy.rank`. None if no candidate is boosted."""
         placeable, rows = placeable_rows(batch, policy.page)
         items = placeable.item_keys[placeable.items.codes]
-        if (find(self._tables[0]["key"], items) < 0).all():
+        reserved = reserved_rows(placeable)
+        if (find(self._tables[0]["key"], items) < 0).all() and not reserved.any():
             return None
         nodes, covered = self.nodes(placeable)
         requests = placeable.request_keys, placeable.user_keys, nodes, covered
         bids = self.bids_for(placeable.offsets, items, *requests)
         scored = placeable.offsets, policy.scores(placeable)
-        boosts = self.placed(*scored, bids, items, placeable.user_keys, policy.page)
+        boosts = self.placed(*scored, bids, items, placeable.user_keys, policy.page, reserved)
         if rows is None:
             return boosts
         given = np.zeros(len(batch.columns), np.int64)  # the others' values are never read
@@ -72,11 +75,20 @@ class Plan(Struct, frozen=True, dict=True):
         return boosts[given]
 
     def placed(
-        self, offsets: Ints, scores: Floats, bids: Floats, items: Keys, users: Keys, page: Page
+        self,
+        offsets: Ints,
+        scores: Floats,
+        bids: Floats,
+        items: Keys,
+        users: Keys,
+        page: Page,
+        reserved: Mask,
     ) -> Boosts:
         """From `bids_for` to boosts. Guarantees come first, and are never the network's to give."""
+        held = held_back(offsets, scores, reserved, page.slots)
+        scores = scores if held is None else scores + held
         if not self.targets:
-            return Boosts(entry=entries(offsets, scores, bids, page.slots, self.slots))
+            return Boosts(held, entries(offsets, scores, bids, page.slots, self.slots))
         is_owed, requests = bids == _GUARANTEED, np.repeat(np.arange(len(users)), np.diff(offsets))
         entry = entries(offsets, scores, bids * is_owed, page.slots, self.slots)
         last, span = margins(offsets, scores, page.slots)
@@ -85,7 +97,7 @@ class Plan(Struct, frozen=True, dict=True):
         exposure = page.exposure_at(np.arange(1, page.slots + 1))
         added = _targets(self.targets).added(offsets, scores, worth, items, users, exposure, room)
         entry = entries(offsets, scores + added, bids * is_owed, page.slots, self.slots)
-        return Boosts(added=added, entry=entry)
+        return Boosts(added if held is None else added + held, entry)
 
     def bids_for(
         self, offsets: Ints, items: Keys, requests: Keys, users: Keys, nodes: Keys, covered: Mask
@@ -125,6 +137,23 @@ def labels_of(batch: Batch, name: str) -> NDArray[np.object_]:
     if name not in batch.columns or not len(batch.columns):
         return np.full(len(batch), "", object)
     return batch.columns.text(name)[batch.offsets[:-1].clip(max=len(batch.columns) - 1)].strings()
+
+
+def reserved_rows(batch: Batch) -> Mask:
+    if names.PROGRAMME_PLACE not in batch.columns:
+        return np.zeros(len(batch.columns), bool)
+    return batch.columns.number(names.PROGRAMME_PLACE) > 0
+
+
+def held_back(offsets: Ints, scores: Floats, reserved: Mask, slots: int) -> Floats | None:
+    """What leaves candidates with a reserved place just short of the page, which they then enter
+    as any boosted item does: by a bid, at the foot, and no more of them than a page may take."""
+    if not reserved.any():
+        return None
+    last, span = margins(offsets, np.where(reserved, -np.inf, scores), slots)
+    last = np.repeat(np.where(span > 0, last, -np.inf), np.diff(offsets))
+    is_held = reserved & (scores >= last) & np.isfinite(last)  # else the page has room
+    return np.where(is_held, last - scores - 1e-6 * (abs(last) + abs(scores)) - 1e-30, 0)
 
 
 @lru_cache(maxsize=2)

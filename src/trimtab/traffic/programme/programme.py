@@ -13,12 +13,20 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from trimtab.arrays import Floats, Ints
+from trimtab.arrays import Floats, Ints, dot
 from trimtab.data import names
 from trimtab.data.batch import Batch
 from trimtab.ranking.page import Pages
 from trimtab.ranking.policy import Policy
-from trimtab.traffic.programme import breakers, competition, counts, probing, stages, tiers
+from trimtab.traffic.programme import (
+    breakers,
+    competition,
+    counts,
+    probing,
+    reserving,
+    stages,
+    tiers,
+)
 from trimtab.traffic.programme.beliefs import estimate
 from trimtab.traffic.programme.directives import Directives, obey
 from trimtab.traffic.programme.guarantees import Traffic, claims
@@ -78,17 +86,18 @@ class Programme(Memory):
         boosted = listed & covered & (roster["bid_at"][rows] >= self.clock.now - _HOUR)
         if names.PROGRAMME in shown.batch.columns:  # a campaign or a shuffle also moves items
             boosted &= shown.batch.columns.number(names.PROGRAMME) > 0
+        boosted |= listed & shown.reserved
         extra, cost = shown.extra(boosted), shown.cost(boosted, shown.sales)
         counts.add(roster, shown, rows, boosted=extra, cost=cost)
         self.spending.charge(shown, extra, cost)
         self.audience.served(roster, shown, rows, times, extra)
         wanted = listed & covered & ((roster["tier"][rows] > 0) | (roster["promised"][rows] > 0))
-        self.queries.add(shown, rows, wanted, nodes, self.settings.guarantees.by)
+        self.queries.add(shown, rows, wanted & ~shown.reserved, nodes, self.settings.guarantees.by)
         if self.settings.probing.method.startswith("cem"):
             self._note_gains(shown, rows, extra, cost)
 
     def events(self, frame: pl.DataFrame) -> None:
-        """Clicks and orders, with times in epoch seconds. A repeat counts once."""
+        """Clicks, orders and cancels, with times in epoch seconds. A repeat counts once."""
         if len(frame):
             self.audience.clicked(self.roster, self.responses.add(self.roster, frame))
 
@@ -158,6 +167,9 @@ class Programme(Memory):
         roster, settings, spending = self.roster, self.settings, self.spending
         to_come = self.outlook.requests(traffic.now, spending.end)
         allowance = spending.left(settings) / to_come if to_come else 0.0
+        reach = reserving.reach(roster)
+        shares = reserving.shares(roster, settings, traffic, reach * spending.uptake)
+        roster["placing"] = shares * reach * spending.uptake
         if is_new_day:
             self.guarantees.grant(roster, settings, self.queries, traffic, allowance)
             self.queries.fade((roster["tier"] > 0) | (roster["promised"] > 0))
@@ -169,7 +181,9 @@ class Programme(Memory):
         roster["bid_at"][rows] = traffic.now
         takes = competition.packed_takes(roster, self.guarantees.takes, owed)
         audience = self.audience.for_plan(traffic.now, settings.boosts.preference)
-        self.plan = replace(self.plan, bids=bids, takes=takes, **audience)
+        shares *= roster["bid"] > 0
+        reserved, spending.reach = reserving.listed(roster, settings, shares), dot(shares, reach)
+        self.plan = replace(self.plan, bids=bids, takes=takes, reserved=reserved, **audience)
 
     def _note_gains(self, shown: Showings, rows: Ints, extra: Floats, cost: Floats) -> None:
         own = np.flatnonzero((extra > 0) & (self.roster["stage"][rows] == Stage.TESTING))

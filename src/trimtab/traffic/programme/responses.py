@@ -17,6 +17,7 @@ _CLICK = np.dtype(
     [
         *((name, np.uint64) for name in _KEYS),
         *(("time", float), ("known", np.float32), ("row", np.int32), ("ordered", bool)),
+        *(("value", float), ("cancel", np.uint64)),  # of its order; the ID of what took it back
     ],
     align=True,
 )
@@ -69,11 +70,26 @@ class Responses:
         counted = (causes >= 0) & ~self.clicks.records["ordered"][causes]
         causes, orders = causes[counted], orders[firsts[counted]]
         self.clicks.records["ordered"][causes] = True
+        self.clicks.records["value"][causes] = orders["value"]
         clicks = self.clicks[causes]
         np.add.at(roster["orders"], clicks["row"], 1)
         np.add.at(roster["sales"], clicks["row"], orders["value"])
         self.calibration.ordered(clicks["known"], clicks["time"], orders["time"])
+        for cancel in np.flatnonzero(known & (events["type"] == key_of("cancel"))):
+            self._take_back(roster, events[[cancel]], "key" if has_request[cancel] else "user_item")
         return events[new]
+
+    def _take_back(self, roster: Roster, cancel: Records, by: str) -> None:
+        """The order of its page, or without one the user's last standing order of the item."""
+        places = self.clicks.every(cancel["key"], by)
+        held = self.clicks[places]
+        is_standing = held["ordered"] & (held["cancel"] == 0) & (held["time"] <= cancel["time"])
+        if is_standing.any() and not (held["cancel"] == cancel["id"]).any():
+            last = np.argmax(np.where(is_standing, held["time"], -np.inf))
+            self.clicks.records["cancel"][places[last]] = cancel["id"][0]
+            roster["orders"][held["row"][last]] -= 1
+            roster["sales"][held["row"][last]] -= held["value"][last]
+            self.calibration.cancelled(held["known"][[last]])
 
     def ripen(self, roster: Roster, now: float) -> Recent:
         """Brings the roster's `failures` up to date."""
@@ -85,5 +101,6 @@ class Responses:
         unripe = np.bincount(rows, is_open - ripe, roster.size)
         roster["failures"] = (roster["clicks"] - roster["orders"] - unripe).clip(0)
         weights = np.exp2(-ages / SHORT_MEMORY)
-        parts = weights, weights * ~is_open, weights * ripe
+        is_void = held["cancel"] != 0
+        parts = weights, weights * (~is_open & ~is_void), weights * (ripe + is_void)
         return Recent(*(np.bincount(rows, part, roster.size).astype(float) for part in parts))

@@ -52,19 +52,20 @@ _TOTALS = (
     *("impressions", "boosted", "exposure", "cost", "clicks", "orders", "sales", "failures"),
     *("fresh_clicks", "fresh_orders", "usual_clicks", "usual_orders"),
     *("recent_due", "joined", "since", "bid", "conversion", "investment", "cem_mean", "cem_spread"),
-    *("promised", "promise_from", "promise_ends", "planned"),
+    *("promised", "promise_from", "promise_ends", "planned", "placing"),
     *("past_clicks", "past_orders", "past_failures", "past_exposure", "past_usual"),
 )
 _BLANK: dict[str, Any] = {
     names.ITEM: np.array("", object),
     "reason": np.array("", object),
+    "category_name": np.array("", object),
     "key": np.uint64(0),
     "bid_at": np.float64("-inf"),
     "launched": np.float64("nan"),
     "known": np.float64("nan"),
     **dict.fromkeys(("category", "band"), np.uint64(0)),
     **dict.fromkeys(("stage", "tier", "flags", "strikes", "stage_before"), np.int8(0)),
-    **dict.fromkeys(("is_new", "is_scored", "is_promising"), np.False_),
+    **dict.fromkeys(("is_new", "is_scored", "is_promising", "is_sold_out"), np.False_),
     **dict.fromkeys(
         ("potential", "merit", "doubt", "weight", "click_factor", "order_factor"), np.float64(1)
     ),

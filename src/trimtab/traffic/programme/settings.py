@@ -83,6 +83,13 @@ class Guarantees(Section, frozen=True):
     by: _Label = "query"
 
 
+class Recall(Section, frozen=True):
+    places: Annotated[int, Meta(ge=0, le=100)] = 3
+    """The most candidates that are added to one request. 0 is off."""
+    days: _Days = 3
+    """In which an item with places should have the impressions that graduation asks."""
+
+
 class Graduation(Section, frozen=True):
     impressions: _Amount = 500
     natural: _Factor = 1.0
@@ -127,6 +134,7 @@ class Settings(Section, frozen=True, dict=True):
     probing: Probing = Probing()
     tiers: Tiers = Tiers()
     guarantees: Guarantees = Guarantees()
+    recall: Recall = Recall()
     graduation: Graduation = Graduation()
     breakers: Breakers = Breakers()
     boosts: Boosting = Boosting()

@@ -1,6 +1,6 @@
 """Pages as they were shown, beside those that the policy alone would have shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from trimtab.formula import evaluate
 from trimtab.ranking.page import Pages
 from trimtab.ranking.policy import Policy
 from trimtab.traffic.auction import Auction, Outcome
+from trimtab.traffic.programme.plan import reserved_rows
 from trimtab.traffic.programme.settings import Settings
 
 
@@ -35,9 +36,18 @@ class Showings:
     def batch(self) -> Batch:
         return self.given.auction.batch
 
-    @property
+    @cached_property
+    def reserved(self) -> Mask:
+        return reserved_rows(self.batch)
+
+    @cached_property
     def natural(self) -> Outcome:
-        return self.given.auction.natural
+        """With no boost, and no place in recall."""
+        auction, own = self.given.auction, ~self.reserved
+        if own.all():
+            return auction.natural
+        pages = auction.policy.fill(self.batch.keep_rows(own), auction.scores[own])
+        return Outcome(auction, replace(pages, rows=np.flatnonzero(own)[pages.rows]))
 
     @cached_property
     def items(self) -> Keys:
@@ -57,8 +67,9 @@ class Showings:
         return self.rivals(self.natural.shown)
 
     def rivals(self, values: Floats) -> Floats:
-        """The mean over each row's request."""
-        return (self._summed(values) / self.batch.sizes.clip(1))[self.requests]
+        """The mean over the candidates that each row's request had by itself."""
+        own = ~self.reserved
+        return (self._summed(values * own) / self._summed(own).clip(1))[self.requests]
 
     def extra(self, boosted: Mask) -> Floats:
         """1 where a boosted item has a slot that it would not have had."""

@@ -42,6 +42,8 @@ class Spending(Struct):
     """Those that have ended."""
     rate: float = 0.0
     """The extra impressions per request that the plan in force expects."""
+    reach: float = 0.0
+    """Those that its places in recall would bring, if each were given and won a slot."""
     recent: dict[str, float] = {}
     """Sums that fade."""
 
@@ -55,6 +57,8 @@ class Spending(Struct):
         last_slots = dot(natural.exposure[last] * shown.sales[last], shown.weights[last])
         amounts = {"requests": requests, "won": impressions, "sales": sales}
         amounts |= {"planned": requests * self.rate, "last_slots": last_slots}
+        amounts |= {"reach": requests * self.reach}
+        amounts |= {"placed": dot(extra * shown.reserved, shown.weights)}
         self.recent = {name: self.recent.get(name, 0.0) + a for name, a in amounts.items()}
 
     def advance(self, settings: Settings, now: float, elapsed: float) -> None:
@@ -94,6 +98,12 @@ class Spending(Struct):
         """Extra impressions per one planned: not every bid wins."""
         won, planned = self.recent.get("won", 0.0), self.recent.get("planned", 0.0)
         return min(max((won + _TRUST) / (planned + _TRUST), 0.1), 3.0)
+
+    @property
+    def uptake(self) -> float:
+        """Impressions per place in recall. It is near 0 where the site's recall gives none."""
+        placed, reach = self.recent.get("placed", 0.0), self.recent.get("reach", 0.0)
+        return (placed + _TRUST) / (reach + _TRUST)
 
 
 def month_of(now: float, zone: ZoneInfo) -> tuple[float, float]:
