@@ -317,7 +317,8 @@ class Engine:
         assert release
         with located(f"release {number}"):
             lineup = self._loader.load(Plan.load(release.content), number, self._board.booked)
-        if CANCEL not in lineup.event_types and CANCEL in self.store.event_counts():
+        may_cancel = self._board.programme.is_on or CANCEL in self.store.event_counts()
+        if may_cancel and CANCEL not in lineup.event_types:
             lineup.event_types.append(CANCEL)  # callers go on sending it after the last campaign
         self._lineup = lineup
         with suppress(Unavailable):
