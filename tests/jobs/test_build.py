@@ -19,6 +19,7 @@ from trimtab.recall.channel import Materials
 from trimtab.recall.query import Query
 
 EVENTS, ITEMS = made_up_shop(200, 80, 900, seed=1)
+POLICY = {"score": "pctr * pvalue^e", "parameters": {"e": [0, 1]}}
 SMALL = {
     "channels": {"swing": {"quota": 20}, "popular": {"quota": 10}},
     "training": {"trees": 15},
@@ -35,7 +36,8 @@ def test_a_visit_gives_one_request_whose_choices_come_no_earlier():
     visits = Visits.of(read_shop(ShopSpec(events)), START + 1, Examples(), seed=0)
     assert visits.requests["timestamp"].to_list() == [START + 60]
     assert visits.outcomes.rows() == [(0, 1, 1, 10.0)]
-    assert visits.events["request_id"].to_list() == ["none", "none", "0", "none"]
+    credited = visits.events.filter(type="credited_order").select("request_id", "timestamp")
+    assert credited.rows() == [("0", START + 7_200)]
 
 
 def test_later_events_change_no_earlier_candidates():
@@ -81,7 +83,7 @@ def test_order_lines_alone_are_enough(tmp_path):
     lines = EVENTS.with_columns(quantity=units).filter(type="click").drop("type")
     lines = lines.join(ITEMS.select("item_id", "price"), on="item_id")
     lines = pl.concat([lines, lines.head(3).with_columns(quantity=pl.lit(-1, pl.Int64))])
-    result = trimtab.build(SMALL, tmp_path, events=lines)
+    result = trimtab.build(SMALL | {"policy": POLICY}, tmp_path, events=lines)
 
     assert list(result.predictors) == ["pctr", "pvalue"]
     assert result.pages.leads["popularity"].hit_rate.low > 0
@@ -98,6 +100,19 @@ def test_a_shop_of_clicks_without_prices_gets_pages_under_its_rules(tmp_path):
     assert list(result.predictors) == ["pctr"]
     pages = trimtab.recommend(tmp_path, pl.DataFrame({"user_id": ["u1"]}))
     assert [int(item[1:]) % 2 for item in pages["item_id"]] == [1] * 4
+
+
+def test_two_windows_find_the_late_orders_that_one_day_misses():
+    is_late = (pl.col("type") == "order") & (pl.int_range(pl.len()) % 2 == 0)
+    prompt, items = made_up_shop(200, 200, 3_500, seed=1)
+    events = prompt.with_columns(pl.col("timestamp") + 1.5 * DAY * is_late)
+    rates = []
+    for windows in ({"window": "1d"}, {"window": "2d", "early": "1d"}):
+        settings = SMALL | {"examples": windows, "policy": {"score": "gmv"}, "goal": {"keep": []}}
+        built = trimtab.build(settings, events=events, items=items)
+        rates.append(built.predictors["pcvr"].rates.predicted)
+    truth = len(prompt.filter(type="order")) / len(prompt.filter(type="click"))
+    assert rates == pytest.approx([truth / 2, truth], rel=0.3)
 
 
 def test_goals_that_cannot_be_met_leave_nothing_to_serve(tmp_path):

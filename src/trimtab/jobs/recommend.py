@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -58,7 +59,9 @@ def recommend(
         engine = stack.enter_context(Engine(source, folder, housekeeping=False, control=False))
         advance = stack.enter_context(progress.step("Recommending", len(rows)))
         for at, row in enumerate(rows.iter_rows(named=True), start=1):
-            asked = {name: row.get(name) or None for name in (*_OWN, names.TIMESTAMP)}
+            asked: dict[str, Any] = {
+                name: row.get(name) or None for name in (*_OWN, names.TIMESTAMP)
+            }
             with located(f"{table.name}, request {at}"):
                 reply = engine.recommend(**asked, context={name: row[name] for name in context})
             pages.append(

@@ -74,8 +74,11 @@ class Past:
             part = part.cast({names.REQUEST: pl.String})
             # Features need the events of these users alone.
             events = self.events.join(part.select(names.USER).unique(), on=names.USER, how="semi")
-            events = events if len(events) else None
-            scored = predict(model, part.drop(CLICKED, SPENT, strict=False), events=events)
+            scored = predict(
+                model,
+                part.drop(CLICKED, SPENT, strict=False),
+                events=events if len(events) else None,
+            )
             new = [n for n in (*model.predictors, *wanted) if n in scored and n not in part]
             added = scored.select(*key, *dict.fromkeys(new))
             parts.append(part.join(added, on=key, how="left", maintain_order="left"))

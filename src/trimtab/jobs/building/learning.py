@@ -8,12 +8,14 @@ Each stretch gets its candidates from a recall that was built on the days before
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from trimtab import progress
 from trimtab.data import names
+from trimtab.data.config import config_name
 from trimtab.data.shop import Shop
 from trimtab.data.times import parse_duration
 from trimtab.errors import InputError
@@ -36,7 +38,7 @@ class Lessons:
     file: ShopFile
     past: Past
     funnel: Funnel
-    recipe: dict
+    recipe: dict[str, Any]
     rows: pl.DataFrame
     """Every stretch's chosen candidates, and a sample of the others."""
     tuning: pl.DataFrame
@@ -102,9 +104,12 @@ class Lessons:
         training = self.recipe["training"] | {"warmup": earlier if 0 < earlier < 1 else _WARMUP}
         items = self.past.catalogue.table.select(names.ITEM, names.PRICE, names.CATEGORY)
         settings = self.recipe | {"training": training}
-        return train(
-            settings, candidates=rows, events=events, items=items, seed=seed, device=device
-        )
+        tables: dict[str, Any] = {"candidates": rows, "events": events, "items": items}
+        try:
+            return train(settings, **tables, seed=seed, device=device)
+        except InputError as error:  # the user wrote no training file, and cannot set its warm-up
+            problem = str(error).removeprefix(f"{config_name(settings)}: ")
+            raise InputError(problem.replace(", or raise warmup under [training]", "")) from None
 
 
 def _too_few(cause: str) -> InputError:

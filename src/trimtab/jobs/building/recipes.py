@@ -11,7 +11,7 @@ from trimtab.data import names
 from trimtab.data.shop import Shop
 from trimtab.data.shop.spec import CLICK, ORDER, QUANTITY
 from trimtab.jobs.building.settings import ShopFile
-from trimtab.jobs.building.visits import CLICKED, ORDERED, SPENT
+from trimtab.jobs.building.visits import CLICKED, CREDITED, ORDERED, SPENT
 from trimtab.prediction.behaviour.spec import ANCHOR, ANCHOR_PRICE, BehaviourSpec
 
 _LEAST_ORDERS = 60
@@ -76,13 +76,14 @@ class Funnel:
         self, file: ShopFile, behaviour: BehaviourSpec, numbers: list[str], negatives: float
     ) -> dict[str, Any]:
         """`negatives` is the share that was kept of the candidates that were not chosen."""
-        bought = f"{ORDER} > 0"
+        bought, converted = f"{ORDER} > 0", f"{CREDITED} > 0"
         targets: dict[str, Any] = {"pctr": {"outcome": CLICKED, "negatives": negatives}}
         live = {CLICKED: f"{CLICK} > 0" if self.has_clicks else bought}
+        live |= {CREDITED: ORDER} if self.has_orders else {}
         if self.converts:
-            targets["pcvr"] = {"outcome": bought, "given": CLICKED, "early": file.examples.early}
+            targets["pcvr"] = {"outcome": converted, "given": CLICKED, "early": file.examples.early}
         if self.has_quantities:
-            targets["pvalue"] = {"outcome": SPENT, "given": bought if self.converts else CLICKED}
+            targets["pvalue"] = {"outcome": SPENT, "given": converted if self.converts else CLICKED}
             live[SPENT] = "order_value"
         return {
             "data": {"outcomes": "all", "window": file.examples.window},
@@ -90,7 +91,7 @@ class Funnel:
             "features": {
                 "numbers": [*numbers, names.PRICE],
                 "known_before": numbers,
-                "familiar": bought if self.has_orders else CLICKED,
+                "familiar": f"{CREDITED} + {bought}" if self.has_orders else CLICKED,
                 "history": False,
             },
             "behaviour": msgspec.to_builtins(behaviour),

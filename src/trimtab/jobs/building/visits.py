@@ -15,6 +15,7 @@ from trimtab.recall.sequences import in_order
 
 ANCHOR_CODE = "anchor_code"
 CLICKED, ORDERED, SPENT = "clicked", "ordered", "spent"
+CREDITED = "credited_order"
 _WITHOUT_ANCHOR, _WITHOUT_USER = 0.15, 0.1
 _USUAL_SPENDING = 0.995
 _TIME, _IS_ORDER = pl.col(names.TIMESTAMP), pl.col(names.TYPE) == ORDER
@@ -27,7 +28,7 @@ class Visits:
     outcomes: pl.DataFrame
     """By `request_id` and `item_code`, of the items that were chosen: `ordered` and `spent`."""
     events: pl.DataFrame
-    """The shop's, where an order has the `request_id` that it is credited to."""
+    """The shop's, and a `credited_order` with a `request_id` for each order of a chosen item."""
 
     @classmethod
     def of(cls, shop: Shop, start: float, examples: Examples, seed: int) -> "Visits":
@@ -72,9 +73,12 @@ class Visits:
             names.TIMESTAMP,
             pl.when(luck > 1 - _WITHOUT_ANCHOR).then(-1).otherwise(ANCHOR_CODE).alias(ANCHOR_CODE),
         )
-        # An order that names no request would be credited to some showing by its user alone.
-        named = pl.col(names.REQUEST).cast(pl.String).fill_null("none")
-        return cls(requests, outcomes, events.with_columns(named).drop(USER, ITEM, NET_VALUE))
+        # The real events name a request that is not there. With none they would be credited by
+        # user, and with a true one features would tell which visits were sampled.
+        events = events.drop(USER, ITEM, NET_VALUE).cast({names.REQUEST: pl.String})
+        credited = events.drop_nulls(names.REQUEST).with_columns(pl.lit(CREDITED).alias(names.TYPE))
+        real = events.with_columns(pl.lit("none").alias(names.REQUEST))
+        return cls(requests, outcomes, pl.concat([real, credited]))
 
 
 def _credited(shop: Shop, chosen: pl.DataFrame, window: float) -> pl.DataFrame:
