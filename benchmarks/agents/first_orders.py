@@ -45,7 +45,7 @@ class Trial:
 def run(seed: int, quick: bool) -> dict[str, float]:
     found: dict[str, list[tuple[float, float]]] = {}
     for market in range(1 if quick else 3):
-        result = trial(busy(users=10_000, days=35), 14, 10 * seed + market)
+        result = trial(busy(users=5_000 if quick else 10_000, days=35), 14, 10 * seed + market)
         figures = {"truth": Figure(result.truth.value, *result.truth.interval())}
         figures |= result.estimated.estimates
         print(f"first orders, market {market}: {figures}", file=sys.stderr)

@@ -7,7 +7,7 @@ with settings, amounts of data and lengths drawn at random, and none is discarde
 scored on a second log, and played for the truth.
 
 - `opc_spearman`, `soft_opc_spearman`: the rank correlation with the true returns, as a mean over
-  three such sets of thirty. `td_error_spearman`: that of minus the TD error.
+  five such sets of thirty. `td_error_spearman`: that of minus the TD error.
 - `opc_regret`: the best true return, less that of the network with the highest OPC.
 """
 
@@ -99,7 +99,7 @@ def _inputs(seen):
 
 
 def run(seed, quick):
-    sets = [one_set(10 * seed + at) for at in range(1 if quick else 3)]
+    sets = [one_set(10 * seed + at) for at in range(1 if quick else 5)]
     return {name: float(np.mean([found[name] for found in sets])) for name in sets[0]}
 
 
@@ -124,5 +124,6 @@ def one_set(seed):
     names = "opc", "soft_opc", "td_error"
     found = {f"{n}_spearman": spearmanr(truths, c)[0] for n, c in zip(names, columns, strict=True)}
     found["opc_regret"] = truths.max() - truths[columns[0].argmax()]
+    found = {name: float(value) for name, value in found.items()}
     print(f"OPC, returns of {truths.min():.2f} to {truths.max():.2f}: {found}", file=sys.stderr)
     return found

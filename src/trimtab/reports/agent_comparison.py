@@ -89,7 +89,7 @@ def _measure(result: "Standings") -> str:
     steps = f"the first {asked.horizon} steps of " if asked.horizon else ""
     discounted = f", discounted by {asked.discount:g}" if asked.discount < 1 else ""
     drawn = " Slates are drawn." if asked.drawn else ""
-    return f"A return is the mean reward of {steps}an episode{discounted}.{drawn}"
+    return f"Returns are means of the total reward of {steps}an episode{discounted}.{drawn}"
 
 
 def _sentences(result: "Standings") -> list[str]:
@@ -128,7 +128,9 @@ def _charts(stage: str, curves: Sequence["Curve"]) -> list[Markup]:
         kept = [line[curve.best] for line, curve in zip(lines, curves, strict=True)]
         layers = [*(Line("", line) for line in lines), Dots("the epoch kept", kept, "warn")]
         about = f"{title} in each epoch of {stage}, a line a seed"
-        charts.append(plot(layers, x=Axis(f"Epoch of {stage}"), y=Axis(title), description=about))
+        charts.append(
+            plot(layers, x=Axis(f"Epoch of the stage '{stage}'"), y=Axis(title), description=about)
+        )
     return charts
 
 

@@ -24,6 +24,11 @@ Success = Annotated[
 def evaluate(
     settings: Settings,
     agent: Annotated[Path, typer.Argument(help="A folder that `agent train` wrote: RUN/NAME.")],
+    candidates: Annotated[str | None, typer.Option(help="In place of the file's.")] = None,
+    events: Annotated[str | None, typer.Option(help="In place of the file's.")] = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="The agent never met this log, so use all of it.")
+    ] = False,
     episodes: Episodes = 1_000,
     discount: Discount = 1.0,
     horizon: Horizon = None,

@@ -30,8 +30,12 @@ def read_episodes(
     features: FeatureSpec,
     extras: Sequence[str] = (),
     notes: list[str] | None = None,
+    known: World | None = None,
 ) -> Episodes:
-    """From candidates with positions and outcomes or, without those, from events alone."""
+    """From candidates with positions and outcomes or, without those, from events alone.
+
+    With `known`, items and features are coded as they were for an agent that is already trained.
+    """
     notes = [] if notes is None else notes
     with located("episodes.gap"):
         gap = np.inf if spec.gap is None else parse_duration(spec.gap)
@@ -51,9 +55,11 @@ def read_episodes(
         begins = np.append(True, np.diff(np.stack(marks)).any(axis=0) | (np.diff(times) > gap))
         offsets = np.append(np.flatnonzero(begins), len(times))
         _check_lengths(offsets, times, notes)
-        ids = tuple(sorted(set(rows.text(names.ITEM).strings())))
+        ids = known.item_ids if known else tuple(sorted(set(rows.text(names.ITEM).strings())))
         items = rows.text(names.ITEM).codes_in(ids) + 1
         user_features, item_features = encoded(*of_users, heads), encoded(*of_items, rows)
+        if known:
+            user_features, item_features = list(known.user_features), list(known.item_features)
         matrix, has_candidates = feature_matrix(item_features, rows), data.candidates is not None
         sizes = np.diff(firsts, append=len(rows))
         slate, *outcomes = _slates(log, order, firsts, sizes)

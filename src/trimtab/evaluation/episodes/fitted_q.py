@@ -22,7 +22,9 @@ class Fitted:
     value: Estimate
     """NaN if the rounds diverge. Its error is that of sampling alone, never of a wrong model."""
     effective_size: float
-    """The value is a weighted sum of the logged rewards. This is in episodes, by those weights."""
+    """The value is a weighted sum of the logged rewards. This is in steps, by those weights."""
+    unlike: float
+    """The share of the policy's choices on which the log weighs less than one step would."""
 
 
 def fitted_q(
@@ -46,7 +48,7 @@ def fitted_q(
         cross += rows.T @ (carried[part, None] * chosen[following[part]])
     gram += _RIDGE * np.diag(gram).mean() * np.eye(len(gram))
     if not np.abs(np.linalg.eigvals(np.linalg.solve(gram, cross))).max() < _SETTLES:
-        return Fitted(clusters.mean(ones, ones) * np.nan, 0.0)
+        return Fitted(clusters.mean(ones, ones) * np.nan, 0.0, 0.0)
 
     def times(matrix: Floats, vector: Floats) -> Floats:
         return np.concatenate([matrix[part] @ vector for part in parts])
@@ -61,7 +63,10 @@ def fitted_q(
     influence = (
         value.influence + clusters.total(np.add.reduceat(weights * errors, firsts)).influence
     )
-    effective_share = weights.sum() ** 2 / (weights @ weights or 1) / len(weights)
+    sample = chosen[:: len(chosen) // _AT_ONCE + 1].astype(float)
+    leverages = (sample @ np.linalg.inv(gram) * sample).sum(axis=1)
     return Fitted(
-        Estimate(value.value, influence, value.clusters), float(effective_share * len(lengths))
+        Estimate(value.value, influence, value.clusters),
+        float(weights.sum() ** 2 / (weights @ weights or 1)),
+        float(np.mean(leverages > 1)),
     )

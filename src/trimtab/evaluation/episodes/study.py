@@ -19,6 +19,7 @@ from trimtab.evaluation.offpolicy.diagnostics import FEWEST_EFFECTIVE, STRICT_LE
 from trimtab.evaluation.replay import MOST_UNKNOWN
 
 _FEWEST_OF_A_KIND = 10
+_FEWEST_STEPS = 500
 
 
 class Question(Section, frozen=True):
@@ -79,7 +80,7 @@ def estimates(log: Episodes, choices: Choices, question: Question) -> dict[str, 
     else:
         sampled = importance_sampled(choices.chances / propensities, *given)
         low, high = sampled.mean_weight.interval(STRICT_LEVEL)
-        why = _too_few(sampled.effective_size)
+        why = _too_few(sampled.effective_size, FEWEST_EFFECTIVE, "episodes")
         if not why and (high < 1 - MOST_UNKNOWN or low > 1 + MOST_UNKNOWN):
             why = (
                 f"the weights average {sampled.mean_weight.value:.3g}, not 1: the log never tries "
@@ -94,7 +95,11 @@ def estimates(log: Episodes, choices: Choices, question: Question) -> dict[str, 
         }
     fitted = fitted_q(choices.logged_features, choices.chosen_features, *given)
     untried = ~np.isin(choices.items[choices.items != NO_ITEM], log.shown[steps])
-    why = "the fit diverges" if np.isnan(fitted.value.value) else _too_few(fitted.effective_size)
+    why = _too_few(len(log), FEWEST_EFFECTIVE, "episodes")
+    why = why or ("the fit diverges" if np.isnan(fitted.value.value) else "")
+    why = why or _too_few(fitted.effective_size, _FEWEST_STEPS, "steps")
+    if fitted.unlike > MOST_UNKNOWN and not why:
+        why = f"{fitted.unlike:.0%} of its choices are unlike any in the log"
     if untried.mean() > MOST_UNKNOWN:
         why = f"{untried.mean():.0%} of what it shows are items that the log never showed"
     estimate = None if why else fitted.value
@@ -132,7 +137,7 @@ def success_above(log: Episodes, question: Question) -> float:
     return float(min(np.median(returns), beaten.max(initial=returns.min())))
 
 
-def _too_few(effective: float) -> str:
-    if effective >= FEWEST_EFFECTIVE:
+def _too_few(effective: float, fewest: int, unit: str) -> str:
+    if effective >= fewest:
         return ""
-    return f"the effective size is {effective:.1f} episodes, and {FEWEST_EFFECTIVE} are needed"
+    return f"the effective size is {effective:,.0f} {unit}, and {fewest} are needed"
