@@ -61,7 +61,7 @@ class EvolveSpec(Section, frozen=True):
     pairs: Annotated[int, msgspec.Meta(ge=1, le=9)] = 4
     generations: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 10
     days: Annotated[float, msgspec.Meta(gt=0, le=365)] = 1
-    users: Annotated[int, msgspec.Meta(ge=20)] = 500
+    users: Annotated[int, msgspec.Meta(ge=20)] = 200
     spread: Annotated[float, msgspec.Meta(ge=1e-3, le=2)] = 0.3
     rate: Annotated[float, msgspec.Meta(gt=0, le=1e3)] = 1
     step: Annotated[float, msgspec.Meta(gt=0, le=2)] = 0.3
