@@ -2,7 +2,7 @@
 
 Both are timed in CPU seconds on one core, through their public `step`, with resets. Ours steps
 1,024 users at once, which is the point of it; `speedup_one_user` steps one, as RecSim must.
-Candidates are drawn afresh, so both are always given the first three, and neither pays for a policy.
+Candidates are drawn afresh, so both are given the first three, and neither pays for a policy.
 Returns are simulated. `return_difference` is ours less RecSim's, with a 95% interval.
 """
 
