@@ -32,6 +32,11 @@ CHANNELS = {
     "popular": {"quota": 10},
 }
 _LOGGED = ["request_id", "user_id", "item_id", "timestamp", "anchor_id", "anchor_price", "price"]
+_BUILD = {
+    "examples": {"requests": 5_000, "tuning": 300},
+    "goal": {"margin": 0},
+    "report": {"holdout": "0d"},
+}
 _FEATURES = {"numbers": ["price", "same_category"]}
 
 
@@ -107,14 +112,12 @@ class Module:
         return rows.with_columns(sources=pl.Series(recall.source_names(lists.sources).tolist()))
 
     def built_pages(self, requests, available):
-        """`trimtab build` with its defaults, which sees the events and the items alone."""
+        """`trimtab build` at a small size, which sees the events and the items alone."""
         items = self.items.with_columns(in_stock=available[self.items["item_id"]])
         events = self.events.drop("request_id")
         with tempfile.TemporaryDirectory() as scratch:
             run = Path(scratch, "run")
-            trimtab.build(
-                {"report": {"holdout": "0d"}}, run, events=events, items=items, seed=self.seed
-            )
+            trimtab.build(_BUILD, run, events=events, items=items, seed=self.seed)
             pages = trimtab.recommend(run, _asked(requests))
         key = pl.col("request_id", "item_id").cast(pl.Int64)
         return pages.select(key, pctr=1 / pl.col("position"), pcvr=1.0)

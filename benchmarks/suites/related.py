@@ -6,7 +6,7 @@ Every arm then serves the same next day, and its pages are valued by the marketp
 is the relative change from the arm that `ARMS` names for it, as a mean over seeds, with its 95%
 interval in `_low` and `_high`. `all_parts` is `tuned` against `start`.
 
-`build` is `trimtab build` as it comes, which sees no impressions, and `site` the marketplace's own
+`build` is a small `trimtab build`, which sees no impressions, and `site` the marketplace's own
 recall and predictors, which are its truth plus noise. `discount_share` is the share of impressions
 that discount recall had a part in. `delayed_bias` is that of benchmarks/delayed_bias.py.
 """
@@ -56,7 +56,7 @@ COMPARISONS = {name: (name, arm[0]) for name, arm in ARMS.items() if arm[0]} | {
 
 
 def run(seed, quick):
-    seeds, users = (2, 1_500) if quick else (6, 2_500)
+    seeds, users = (2, 1_500) if quick else (5, 2_000)
     figures = compare([trials(seeds * seed + k, users) for k in range(seeds)])
     return figures | delayed_bias(seed, **({"users": 4_000} if quick else {}))
 

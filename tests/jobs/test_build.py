@@ -102,17 +102,13 @@ def test_a_shop_of_clicks_without_prices_gets_pages_under_its_rules(tmp_path):
     assert [int(item[1:]) % 2 for item in pages["item_id"]] == [1] * 4
 
 
-def test_two_windows_find_the_late_orders_that_one_day_misses():
-    is_late = (pl.col("type") == "order") & (pl.int_range(pl.len()) % 2 == 0)
-    prompt, items = made_up_shop(200, 200, 3_500, seed=1)
-    events = prompt.with_columns(pl.col("timestamp") + 1.5 * DAY * is_late)
-    rates = []
-    for windows in ({"window": "1d"}, {"window": "2d", "early": "1d"}):
-        settings = SMALL | {"examples": windows, "policy": {"score": "gmv"}, "goal": {"keep": []}}
-        built = trimtab.build(settings, events=events, items=items)
-        rates.append(built.predictors["pcvr"].rates.predicted)
-    truth = len(prompt.filter(type="order")) / len(prompt.filter(type="click"))
-    assert rates == pytest.approx([truth / 2, truth], rel=0.3)
+@pytest.mark.parametrize(("window", "ordered"), [("1d", 0), ("7d", 1)])
+def test_a_late_order_belongs_to_its_click_or_to_nothing(window, ordered):
+    rows = [("a", "click", 0), ("b", "click", 3_600), ("a", "order", 2 * DAY)]
+    events = pl.DataFrame(rows, ["item_id", "type", "timestamp"], orient="row")
+    events = events.with_columns(pl.col("timestamp") + START, user_id=pl.lit("u"), price=10)
+    visits = Visits.of(read_shop(ShopSpec(events)), START, Examples(window=window), seed=0)
+    assert visits.outcomes.sort("request_id")["ordered"].to_list() == [ordered, 0]
 
 
 def test_goals_that_cannot_be_met_leave_nothing_to_serve(tmp_path):

@@ -36,7 +36,10 @@ class Visits:
         What the user acts on from then to the visit's end is chosen."""
         random = np.random.default_rng(seed)
         pause = (_TIME.diff() > parse_duration(examples.visit)) | (pl.col(USER).diff() != 0)
-        actions = in_order(shop, random).select(
+        # An order that follows a click on its item is that click's outcome, not another choice.
+        converts = _IS_ORDER & ~_IS_ORDER.shift(fill_value=True).over(USER, ITEM)
+        actions = in_order(shop, random).filter(~converts)
+        actions = actions.select(
             USER,
             names.USER,
             ITEM,
