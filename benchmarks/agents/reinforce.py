@@ -6,7 +6,8 @@ to the agents. Each agent then retrieves four items for new users.
 
 `reinforce_ARM` is the true click rate of four items drawn from the policy, as a share of the way
 from the logging policy's to that of the best four for the user's taste. `reinforce_ARM_greedy` is
-that of its four likeliest items. The `_over_` figures are differences between arms, paired by seed.
+that of its four likeliest items, which explore less, and so find fewer users' tastes. The
+`_over_` figures are differences between arms, paired by seed.
 """
 
 import sys
@@ -31,7 +32,7 @@ from trimtab.simulation.slates.environment import (
 from trimtab.simulation.slates.rollouts import rollouts
 
 ITEMS, TASTES, SLOTS, STEPS = 200, 8, 4, 10
-SHARED = {"discount": 0.0, "width": 16, "epochs": 10, "patience": 3}
+SHARED = {"discount": 0.0, "width": 16, "epochs": 8, "patience": 2}
 ARMS = {
     "uncorrected": {"corrected": False, "k": SLOTS},
     "corrected": {"k": 1},

@@ -5,8 +5,8 @@ items, state included, when 256 users are decided at once; `tpgr_speedup_single`
 The tree has the default depth of 2. The flat softmax has the same state and width, and is spared
 the masking of recent items.
 
-`tpgr_ARM` is the simulated return of 16 recommendations in a ratings environment of 400 items, over
-the best possible 16 times a user's rating, after equal training. `flat` is a depth of 1.
+`tpgr_ARM` is the simulated return of 16 recommendations in a ratings environment of 400 items, per
+recommendation, for held-out users and after equal training. `flat` is a depth of 1.
 """
 
 import sys
@@ -34,7 +34,7 @@ ARMS = {"pca": {"tree": "pca"}, "kmeans": {"tree": "kmeans"}, "flat": {"depth": 
 def run(seed, quick):
     figures, found = _speed(seed), defaultdict(list)
     for each in seeds_of(seed, quick):
-        own = {"kind": "tpgr", "epochs": 3 if quick else 8}
+        own = {"kind": "tpgr", "epochs": 3 if quick else 6}
         settings = {
             "episodes": {"reward": "value", "recent": STEPS},
             "environment": {"kind": "ratings", "steps": STEPS, "users": 64},

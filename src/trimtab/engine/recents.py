@@ -16,7 +16,6 @@ from trimtab.data.episodes.recent import (
     latest_before,
     tie_keys,
 )
-from trimtab.errors import Unavailable
 from trimtab.formula import Text
 from trimtab.state.records import Event
 from trimtab.state.store import Store
@@ -43,7 +42,7 @@ class Recents:
         """Newest first. The store may slow a request a little, but never fail it."""
         if self._lock.acquire(timeout=_PATIENCE_SECONDS):
             try:
-                with suppress(Unavailable):
+                with suppress(Exception):  # `refresh` tries again, and reports it
                     self._step()
             finally:
                 self._lock.release()

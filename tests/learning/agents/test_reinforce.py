@@ -10,6 +10,7 @@ from trimtab.learning.agents.agent import Lesson
 from trimtab.learning.agents.course import Course
 from trimtab.learning.agents.reinforce import Reinforce, ReinforceSettings, log_chances
 from trimtab.learning.agents.states import ChaosFree
+from trimtab.recall.index import EMBEDDINGS, VECTOR, embedding_table
 
 
 def stateless(rewards, counts, **settings):
@@ -126,6 +127,17 @@ def test_past_its_best_items_the_channel_draws_and_it_blends_with_others(trained
     assert len({tuple(found[:4]) for found in lists}) == 1
     assert len({tuple(found[4:]) for found in lists}) > 1
     assert all(int(item) >= 8 for item in recall.catalogue.ids[lists[0][:4]])
+
+
+def test_an_index_finds_what_a_scan_does(trained):
+    scanned = trimtab.recall.load(trained.exports["reinforce"])
+    own = scanned.tables["agent"]
+    own = own | {EMBEDDINGS: embedding_table(own[EMBEDDINGS][VECTOR].to_numpy(), seed=0)}
+    indexed = trimtab.recall.Recall(scanned.catalogue, scanned.plans, {"agent": own})
+    query, allowed = trimtab.recall.Query(recent=np.int32([5, 2])), np.arange(16) % 3 > 0
+    found = [recall.find(query, allowed).items.tolist() for recall in (scanned, indexed)]
+    assert found[0] == found[1]
+    assert sorted(found[0]) == np.flatnonzero(allowed).tolist()
 
 
 def test_logged_behaviour_needs_propensities():

@@ -72,7 +72,7 @@ class Episodes:
     @property
     def totals(self) -> Floats:
         """Each episode's undiscounted return."""
-        return np.bincount(self.episode, self.reward, len(self))
+        return np.bincount(self.episode, self.reward, len(self)).astype(float)
 
     def returns(self, discount: float) -> Floats:
         """From each step to the end of its episode."""
@@ -113,7 +113,7 @@ class Episodes:
             offsets=offsets_of(self.lengths[episodes]),
             users=self.users[episodes],
             ended=self.ended[episodes],
-            steps=Steps(*(column[steps] for column in self.steps)),
+            steps=Steps._make(column[steps] for column in self.steps),
             candidate_offsets=offsets_of(sizes[steps]),
             items=self.items[rows],
             features=self.features[rows],

@@ -93,7 +93,9 @@ def from_events(
     typed = table.read(fields([], [Column(names.TYPE)])) if names.TYPE in table else None
     kinds = {label.lower() for label in typed.text(names.TYPE).labels} if typed else {"click"}
     kinds = {kind for kind in kinds if kind not in table}
-    time, reward, taken, propensity = _formulas(data, spec, {*kinds, *table.columns})
+    time, reward, taken, propensity = _formulas(
+        data, spec, {*(kinds if typed else ()), *table.columns}
+    )
     keep = data.formula(data.filter or "1", "data.filter")
     formulas = [*numbers, time, reward, taken, propensity, keep]
     wanted = fields(formulas, [*texts, *_ALWAYS, *map(Column, own)])
@@ -129,8 +131,8 @@ def from_events(
         np.arange(len(firsts)),
         times[firsts],
         np.ones(len(firsts)),
-        np.bincount(meeting, rewards),
-        np.bincount(meeting, took),
+        np.bincount(meeting, rewards).astype(float),
+        np.bincount(meeting, took).astype(float),
         evaluate(propensity, rows)[firsts],
         rows.with_numbers({FEEDBACK: rewards})[took > 0],
         live_feedback(reward) if typed or names.VALUE in table else SENT_FEEDBACK,

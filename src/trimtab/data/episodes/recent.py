@@ -48,7 +48,7 @@ def latest_before(
         return users.astype(np.int64) * len(moments) + np.searchsorted(moments, times)
 
     stops = np.searchsorted(keys(users, times)[order], keys(askers, asked)).astype(np.int32)
-    places = stops[:, None] - np.arange(1, count + 1, dtype=np.int32)
+    places: Ints = stops[:, None] - np.arange(1, count + 1, dtype=np.int32)
     places[places < np.searchsorted(users[order], askers)[:, None]] = -1
     return np.append(order, -1).astype(np.int32)[places]
 
@@ -72,5 +72,6 @@ def live_feedback(reward: Formula) -> str:
 def feedback_of(takings: Sequence[Taking], formula: Formula) -> Floats:
     types = Text.of(taking.type for taking in takings)
     values = np.array([taking.value for taking in takings], float)
-    columns = {names.TYPE: types, names.VALUE: values, **type_columns(types, values, TAKING_TYPES)}
-    return np.nan_to_num(evaluate(formula, Columns.of(columns)), posinf=0, neginf=0)
+    flags = type_columns(types, values, TAKING_TYPES)
+    events = Columns.of({names.TYPE: types, names.VALUE: values}).with_numbers(flags)
+    return np.nan_to_num(evaluate(formula, events), posinf=0, neginf=0)

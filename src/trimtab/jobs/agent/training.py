@@ -115,7 +115,10 @@ def _write(agent: Agent, course: Course, name: str, folder: Path) -> Path:
         n: own for n, own in data.columns.items() if n not in (names.REQUEST, names.TIMESTAMP)
     }
     title = "Training writes this file anew, so add arms and scenes to a copy."
-    serving = {"data": tables | {"columns": columns or None}, "scenes.default": scene}
+    serving: dict[str, Any] = {
+        "data": tables | {"columns": columns or None},
+        "scenes.default": scene,
+    }
     files = policy_files(replace(served, columns=data.columns), "policy") | agent.reports
     save_agent(agent, course.plans[name].kind, folder)
     write_files(folder, files | {SERVING_FILE: toml_text(title, serving).encode()})

@@ -16,6 +16,7 @@ from trimtab.errors import InputError
 from trimtab.learning.agents.agent import Agent, AgentSettings, Lesson, Positive, Size, Width
 from trimtab.learning.agents.drawing import drawn_slates, slot_probabilities
 from trimtab.learning.agents.exports import recall_channel, vector_table
+from trimtab.learning.agents.item_vectors import item_vectors
 from trimtab.learning.agents.states import ChaosFree, Head
 from trimtab.learning.training import minibatches
 from trimtab.ranking.page import Page
@@ -54,7 +55,7 @@ class Reinforce(Agent):
 
     def __init__(self, world: World, settings: ReinforceSettings) -> None:
         super().__init__(world, settings)
-        self.state = Head(ChaosFree(world.codes, settings.width), settings.width, settings.width)
+        self.state = Head(ChaosFree(world.codes, settings.width), settings.width)
         self.policy, self.behaviour = (
             nn.Parameter(0.01 * torch.randn(world.codes, settings.width + 1)) for _ in range(2)
         )
@@ -66,9 +67,12 @@ class Reinforce(Agent):
             raise InputError('behaviour: the log lacks propensities, so leave it "learned"')
         counts = np.bincount(lesson.episodes.shown.ravel(), minlength=self.world.codes)[1:]
         self._proposal = (counts + counts.mean()) / (2 * counts.sum())
-        with torch.no_grad():  # both start from what was shown, where the weights are near 1
+        random = np.random.default_rng(lesson.training.seed)
+        vectors = self.tensor(item_vectors(lesson.episodes, own.width, random))
+        with torch.no_grad():
+            self.state.encoder.items.weight.copy_(vectors * own.width**0.5)
+            self.policy[:, :-1] = own.temperature * vectors
             self.behaviour[1:, -1] = self.tensor(np.log(counts + 0.5))
-            self.policy[:, -1] = own.temperature * self.behaviour[:, -1]
         optimiser = torch.optim.Adam(self.parameters(), own.learning_rate, fused=True)
 
         def epoch(random: np.random.Generator) -> float:
@@ -76,7 +80,8 @@ class Reinforce(Agent):
             while len(losses) < _FEWEST_UPDATES:
                 for batch in self._batches(actions, random):
                     optimiser.zero_grad()
-                    (loss := self.loss(batch, random)).backward()
+                    loss = self.loss(batch, random)
+                    torch.autograd.backward(loss)
                     optimiser.step()
                     losses.append(loss.item())
             return float(np.mean(losses))

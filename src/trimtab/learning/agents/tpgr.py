@@ -13,7 +13,8 @@ from trimtab.data.episodes import Episodes, Observation, World
 from trimtab.data.episodes.world import EMPTY_SLOT, NO_ITEM
 from trimtab.learning.agents.agent import Agent, AgentSettings, Lesson, Positive, Share, Size, Width
 from trimtab.learning.agents.exports import recall_channel
-from trimtab.learning.agents.item_tree import Method, item_vectors, leaves_of
+from trimtab.learning.agents.item_tree import Method, leaves_of
+from trimtab.learning.agents.item_vectors import item_vectors
 from trimtab.learning.agents.states import Head, SimpleRecurrent
 from trimtab.learning.agents.tree_policy import Choices, TreePolicy
 from trimtab.learning.training import minibatches
@@ -39,7 +40,7 @@ class TpgrSettings(AgentSettings, frozen=True):
     width: Width = 16
     discount: Share = 0.6
     batch: Size = 2_048
-    learning_rate: Positive = 0.01
+    learning_rate: Positive = 0.02
 
 
 class Tpgr(Agent):
@@ -47,8 +48,7 @@ class Tpgr(Agent):
 
     def __init__(self, world: World, settings: TpgrSettings) -> None:
         super().__init__(world, settings)
-        self.memory = SimpleRecurrent(world.codes, settings.width)
-        self.state = Head(self.memory, self.memory.size, settings.width)
+        self.state = Head(SimpleRecurrent(world.codes, settings.width), settings.width)
         self.tree = TreePolicy(len(world.item_ids), settings.depth, settings.width + 1)
 
     def learn(self, lesson: Lesson) -> None:
@@ -63,8 +63,8 @@ class Tpgr(Agent):
             losses = []
             for each in random.integers(2**63, size=own.updates).tolist():
                 played = rollouts(environment, self, environment.num_envs, each, explore=True)
-                returns = played.returns(own.discount)
-                returns = self.tensor((returns - returns.mean()) / (returns.std() or 1))
+                raw = played.returns(own.discount)
+                returns = self.tensor((raw - raw.mean()) / (raw.std() or 1))
                 for steps in minibatches(len(returns), own.batch, random):
                     seen, slates = played.observe(steps.numpy()), played.steps.slate[steps.numpy()]
                     chances, entropy = self._along(seen, slates)
@@ -85,8 +85,9 @@ class Tpgr(Agent):
         own, rewards = self.settings, log.steps.rewards[log.shown != NO_ITEM]
         vectors = item_vectors(log, own.width, random)
         self.tree.plant(self.tensor(leaves_of(vectors[1:], own.depth, own.tree, random)))
-        self.memory.items.weight.copy_(self.tensor(vectors * own.width**0.5))
-        self.memory.span.copy_(torch.tensor(span_of(rewards)))
+        self.state.encoder.items.weight.copy_(self.tensor(vectors * own.width**0.5))
+        self.tree.point_at(self.tensor(vectors))
+        self.state.encoder.span.copy_(torch.tensor(span_of(rewards)))
 
     @torch.no_grad()
     def act(self, seen: Observation, random: np.random.Generator | None = None) -> Ints:

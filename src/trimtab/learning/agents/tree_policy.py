@@ -52,10 +52,15 @@ class TreePolicy(nn.Module):
         self.code_at.zero_()[leaves] = torch.arange(1, len(leaves) + 1, device=leaves.device)
         self.sizes.copy_(self.by_node((self.code_at > 0).float()).view(-1, self.fan))
 
+    def point_at(self, vectors: Tensor) -> None:
+        """Each node starts from the mean of its items' vectors, which are by code."""
+        means = self.by_node(vectors[self.code_at]).view(*self.sizes.shape, -1)
+        self.vectors[..., : vectors.shape[1]] = means / self.sizes[..., None].clamp(min=1)
+
     def by_node(self, of_leaves: Tensor) -> Tensor:
         """Sums over each node's leaves, level by level."""
         counts = [self.fan ** (level + 1) for level in range(self.depth)]
-        return torch.cat([of_leaves.unflatten(0, (count, -1)).sum(1) for count in counts])
+        return torch.cat([torch.unflatten(of_leaves, 0, (count, -1)).sum(1) for count in counts])
 
     def walk(
         self,
@@ -64,7 +69,7 @@ class TreePolicy(nn.Module):
         leaves: Tensor | None = None,
         random: np.random.Generator | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """To `leaves`, or else to drawn ones: those, their chances' logarithms, and the entropy met.
+        """To `leaves`, or else to drawn ones: those, their log-chances, and the entropy met.
 
         Empty and exhausted subtrees have no chance.
         """

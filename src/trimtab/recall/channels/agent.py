@@ -70,7 +70,7 @@ class AgentChannel(Channel):
         if TREE not in tables:
             table = tables[EMBEDDINGS]
             self._index = Index(table) if CELL in table else None
-            self._vectors = None if self._index else np.array(table[VECTOR].to_numpy(), order="C")
+            self._vectors = np.ascontiguousarray(table[VECTOR].to_numpy())
 
     def state(self, query: Query) -> tuple[Matrix, Ints]:
         """With the recent items' places among its own, or -1."""

@@ -165,6 +165,6 @@ def _observations(world: World) -> spaces.Dict:
             numbers(world.recent),
             codes(world.candidates),
             numbers(world.candidates, len(world.item_features)),
-            spaces.Box(0, 1, (world.candidates,), np.bool_),  # type: ignore[arg-type]
+            spaces.Box(0, 1, (world.candidates,), np.bool_),
         )._asdict()
     )
