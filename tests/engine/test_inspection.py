@@ -6,6 +6,7 @@ import pytest
 
 import trimtab
 from tests.engine.campaigns.shop import DAY, ITEMS, START, campaign, impressions, is_new, request
+from tests.engine.programme import launches
 from trimtab.engine.inspection.inspector import Inspector
 from trimtab.errors import FieldError
 
@@ -72,6 +73,29 @@ def test_an_explanation_has_the_served_scores_and_boosts_and_the_true_causes(day
         ruled += any("mixed" in own.rules for own in found.items)
     assert moved
     assert ruled
+
+
+def test_an_explanation_tells_the_programme_from_a_campaign(tmp_path):
+    with launches.replaying(tmp_path) as engine:
+        engine.programme.start(launches.PROGRAMME)
+        engine.overrides.direct("enrol", launches.NEW)
+        engine.campaigns.book(
+            "odd", campaign(6_000, seconds=DAY, items="category == 'c1'", keep=[]), quote=False
+        )
+        pages, _ = launches.browse(engine, 0, 120, START, DAY / 8, explain=True)
+        engine.flush()
+        inspector, pushed = Inspector(engine), set()
+        for page in pages[-12:]:
+            found = inspector.explain(page.request_id)
+            assert ([own.item_id for own in found.items[:5]], found.notes) == (page.items, [])
+            for source, name in (("programme", "(programme)"), ("campaign", "odd")):
+                told = [
+                    sum(push.entry + push.added for push in own.boosts if push.source == source)
+                    for own in found.items[:5]
+                ]
+                assert told == pytest.approx((page.boosts or {}).get(name, [0] * 5), rel=1e-5)
+                pushed |= {source} if any(told) else set()
+    assert pushed == {"programme", "campaign"}
 
 
 def test_a_filtered_item_names_its_filter(day):

@@ -111,6 +111,14 @@ class StoreContract:
         assert rest["event_id"].to_list() == ["e3", "e5"]
         assert store.events_after(last, 9)[1] == last
 
+    def test_events_are_found_by_when_they_were_stored(self, store):
+        store.add_events([event(0)])
+        between = time.time()
+        assert store.events_after(store.place_before(between), 9)[0].is_empty()
+        store.add_events([event(1), event(2)])
+        later, _ = store.events_after(store.place_before(between), 9)
+        assert later["event_id"].to_list() == ["e1", "e2"]
+
     def test_a_booking_keeps_its_account_until_it_is_deleted(self, store):
         campaigns = store.campaigns
         first, other = campaigns.book("a", b"1", 2), campaigns.book("b", b"1", 2)

@@ -1,22 +1,23 @@
 """The experiments of a state folder's live release: how they stand, and ending one."""
 
 import math
+import time
 from contextlib import closing
+from itertools import takewhile
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from trimtab.data.names import ARM, SIMULATED
 from trimtab.engine import changes, releasing
 from trimtab.engine.lineup import Loader
 from trimtab.engine.release import Plan
 from trimtab.engine.settings import Layer
+from trimtab.engine.treatments import treatments_of
 from trimtab.errors import FieldError, NotFound, suggestion
+from trimtab.ranking.storage import to_stored
 from trimtab.state.folder import StateFolder, StatePath, open_store
-
-LARGEST_READ = 128 << 20
-"""Of the state folder. A read-out holds the log in memory, and a worker has little to spare."""
-_METRICS = {"clicks": "click", "orders": "order"}
 
 
 class Difference(Struct):
@@ -36,27 +37,38 @@ class Standing(Struct):
     is_split_sound: bool
     differences: list[Difference]
     evidence: Literal["observed", "simulated"]
+    followed: float
+    """The share of the users that was counted: under 1 only in a very large experiment."""
+    counted_at: float
 
 
 def standing(state: StatePath, layer: str) -> Standing:
     """In clicks, orders and sales. For a verdict on goals of your own, use `experiment`."""
     from trimtab.evaluation.experiments.result import Readout
     from trimtab.jobs.experiment import experiment
+    from trimtab.jobs.live_totals import user_totals
+    from trimtab.jobs.live_trial import control_of, design_of
 
-    folder = StateFolder.existing(state)
-    if folder.size() > LARGEST_READ:
-        problem = "the log is too large to read beside ranking. Use `trimtab experiment` on it."
-        raise FieldError("layer", problem)
+    folder, began = StateFolder.existing(state), time.time()
     with closing(open_store(folder.path)) as store:
-        layer_of(Plan.load(releasing.live_release(store).content), layer)
-        has_sales = store.latest_events(100_000).filter(type="order")["value"].count()
+        live = releasing.live_release(store)
+        plan = Plan.load(live.content)
+        tried, design = layer_of(plan, layer), design_of(plan, layer)
+        shares = {name: arm.share for name, arm in tried.arms.items() if arm.share}
+        earlier = (own for own in reversed(store.releases()) if own.number <= live.number)
+        *_, first = takewhile(lambda r: design_of(Plan.load(r.content), layer) == design, earlier)
+        users, followed = user_totals(folder, store, layer, list(shares), first)
+    if absent := [name for name in shares if name not in users[ARM]]:
+        raise FieldError("layer", f"no user has been in '{absent[0]}' so far")
+    metrics = ["clicks", "orders", *["sales"] * bool(users["sales"].sum())]
     settings = {
-        "data": {"candidates": str(folder.path)},
-        "metrics": _METRICS | ({"sales": "order_value"} if has_sales else {}),
+        "data": {"window": "none"},
+        "metrics": {name: name for name in metrics},
         "goal": {"maximize": "orders"},
-        "experiment": {"layer": layer},
+        "experiment": {"control": control_of(layer, tried)},
+        "arms": {name: {"share": share} for name, share in shares.items()},
     }
-    found = experiment(settings)
+    found = experiment(settings, table=users)
     assert isinstance(found, Readout)
     differences = [
         Difference(name, metric, *map(_finite, (effect.change, *effect.change_interval)))
@@ -64,7 +76,17 @@ def standing(state: StatePath, layer: str) -> Standing:
         for metric, effect in arm.metrics.items()
     ]
     split = found.sample_ratio
-    return Standing(layer, found.control, split.users, split.passed, differences, found.evidence)
+    is_simulated = (folder.path / SIMULATED).exists()
+    return Standing(
+        layer,
+        found.control,
+        split.users,
+        split.passed,
+        differences,
+        "simulated" if is_simulated else "observed",
+        followed,
+        began,
+    )
 
 
 def end(state: StatePath, layer: str, keep: str | None = None) -> int:
@@ -77,10 +99,13 @@ def end(state: StatePath, layer: str, keep: str | None = None) -> int:
         ended = layer_of(live, layer)
         plan = replace(live, layers={n: own for n, own in live.layers.items() if n != layer})
         if keep is not None:
-            if keep not in ended.arms or ended.arms[keep].policy is None:
+            if keep not in ended.arms or not ended.arms[keep].ranks:
                 raise FieldError("keep", f"it has no arm '{keep[:100]}' with a policy of its own")
             for scene in filter(ended.covers, live.scenes):
-                plan = changes.with_policy(plan, ended.arms[keep].policy, scene, shadow=False)
+                alone = replace(live, layers={layer: ended}, holdout=None)
+                policy = treatments_of(alone, scene)[((layer, keep),)].policy
+                kept = ended.arms[keep].policy or to_builtins(to_stored(policy))
+                plan = changes.with_policy(plan, kept, scene, shadow=False)
         loader.load(plan, 0)
         return plan
 

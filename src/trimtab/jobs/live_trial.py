@@ -49,7 +49,7 @@ class ServedTrial:
         if conduct.scene is None and self._scene in self.requests[names.SCENE]:
             conduct = replace(conduct, scene=self._scene)
         if conduct.control is None:
-            conduct = replace(conduct, control=self._control)
+            conduct = replace(conduct, control=control_of(self.name, self._layer))
         spec = replace(spec, experiment=conduct, data=self._data(spec))
         study = read_study(spec, start=self._moment(_RELEASE.lt(self.first)))
         note = f"The test is the layer {self.name}, as it has been since release {self.first}."
@@ -80,14 +80,6 @@ class ServedTrial:
         }
         shapes = [(policy.page, policy.shift_limit) for policy in found.values()]
         return found if all(shape == shapes[0] for shape in shapes) else {}
-
-    @property
-    def _control(self) -> str | None:
-        arms = self._layer.arms
-        if self.name == HOLDOUT:
-            return HOLDOUT
-        plain = [name for name, arm in arms.items() if arm == Arm(share=arm.share)]
-        return plain[0] if len(plain) == 1 and CONTROL not in arms else None
 
     def _data(self, spec: file.ExperimentSpec) -> file.ExperimentData:
         data, arm = spec.data, str(Column(f"{names.ARM}_{self.name}"))
@@ -136,9 +128,17 @@ def served_trial(spec: file.ExperimentSpec) -> ServedTrial | None:
     if name not in known:
         raise InputError(f"experiment.layer: no request met '{name}'. {suggestion(name, known)}")
     last = next(number for number, plan in plans.items() if name in _layers(plan))
-    design, earlier = _design(plans[last], name), (n for n in plans if n <= last)
-    first = min(takewhile(lambda number: _design(plans[number], name) == design, earlier))
+    design, earlier = design_of(plans[last], name), (n for n in plans if n <= last)
+    first = min(takewhile(lambda number: design_of(plans[number], name) == design, earlier))
     return ServedTrial(name, plans[last], first, last, requests)
+
+
+def control_of(name: str, layer: Layer) -> str | None:
+    """None leaves it to the arms' names."""
+    if name == HOLDOUT:
+        return HOLDOUT
+    plain = [label for label, arm in layer.arms.items() if arm == Arm(share=arm.share)]
+    return plain[0] if len(plain) == 1 and CONTROL not in layer.arms else None
 
 
 def _layers(plan: Plan) -> dict[str, Layer]:
@@ -165,7 +165,7 @@ def _tries(layer: Layer) -> bool:
     return sum(not (arm.shuffle or draws) for arm, draws in zip(arms, drawn, strict=True)) > 1
 
 
-def _design(plan: Plan, name: str) -> object:
+def design_of(plan: Plan, name: str) -> object:
     """Who is in which arm, and what sets the arms apart."""
     if name == HOLDOUT:
         return plan.holdout

@@ -52,7 +52,10 @@ def rollback(service: Service, call: Call) -> ReleaseSummary:
 
 def experiment(service: Service, call: Call) -> Standing:
     """Compare the arms of a running experiment, which is a layer of the live release."""
-    return live_experiments.standing(service.state, call.name)
+    live_experiments.layer_of(service.inspector.plan, call.name)
+    found = service.readouts.get(service.engine.store.live_number(), call.name, None)
+    assert found
+    return found
 
 
 def end_experiment(service: Service, call: Call) -> ReleaseSummary:

@@ -12,6 +12,7 @@ from trimtab.serving.access import Guard
 from trimtab.serving.board import Board, Note
 from trimtab.serving.messages import HealthReply
 from trimtab.serving.metrics import UNLOGGED, Meter
+from trimtab.serving.readouts import Readouts
 
 _REPORT_SECONDS = 0.2
 _log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class Service:
     ) -> None:
         self.guard, self.inspector = guard, Inspector(engine)
         self.engine, self.state, self.board, self.openapi = engine, state, board, openapi
+        self.readouts = Readouts(state)
         self.is_simulated = (state / SIMULATED).exists()
         self._lane = board.claim()
         self.meter = Meter(self._lane)

@@ -138,6 +138,18 @@ def recent_requests(folder: StateFolder, count: int) -> list[pl.DataFrame]:
     return lots
 
 
+def requests_since(
+    folder: StateFolder, stored: float, wanted: Collection[str]
+) -> Iterator[pl.DataFrame]:
+    """The files that hold what was stored since that time, in lots. Some may come twice."""
+
+    def read(file: _File) -> Iterator[pl.DataFrame]:
+        is_older = isinstance(file, Segment) and file.last < stored * 1e9
+        return iter(()) if is_older else _pieces(file, wanted)
+
+    return _walk(folder, read)
+
+
 def find_requests(
     folder: StateFolder, test: pl.Expr, among: int, *, whole: bool = False
 ) -> Iterator[pl.DataFrame]:

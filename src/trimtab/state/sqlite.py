@@ -106,6 +106,10 @@ class SqliteStore(Store):
                 pieces.append(pl.read_json(array, schema=EVENT_SCHEMA))
         return pl.concat(pieces), last
 
+    def place_before(self, stored: float) -> int:
+        first = "SELECT seq - 1 FROM events WHERE stored >= ? ORDER BY stored LIMIT 1"
+        return (self._database.query(first, stored) or self._database.query(_NEWEST))[0][-1]
+
     def latest_events(self, count: int) -> pl.DataFrame:
         earlier = "SELECT seq FROM events ORDER BY seq DESC LIMIT 1 OFFSET ?"
         found = self._database.query(earlier, count)

@@ -74,6 +74,10 @@ class Store(ABC):
         """The next events, and the place of the last. Places rise from 1, and outlast erasure."""
 
     @abstractmethod
+    def place_before(self, stored: float) -> int:
+        """The place after which come the events that were stored from that time on."""
+
+    @abstractmethod
     def latest_events(self, count: int) -> pl.DataFrame:
         """At most so many, in the order they were stored."""
 

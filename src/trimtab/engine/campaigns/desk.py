@@ -12,7 +12,7 @@ from trimtab.data.config import convert
 from trimtab.engine.campaigns import edits, stored, vetting
 from trimtab.engine.campaigns.messages import Confirmation, Deleted, Status
 from trimtab.engine.campaigns.noticeboard import TRUSTED_SECONDS
-from trimtab.engine.campaigns.quoting import Traffic
+from trimtab.engine.campaigns.quoting import Arrivals, Traffic
 from trimtab.engine.campaigns.stored import Booked, Checkpoint, Standing, Terms
 from trimtab.engine.clock import ClockKind
 from trimtab.engine.release import Plan
@@ -45,6 +45,7 @@ class Desk:
     ) -> None:
         """`catch_up` waits for control, for some seconds at most, and says whether it answered."""
         self._store, self._folder, self._tables, self._catch_up = store, folder, tables, catch_up
+        self._arrivals = Arrivals(folder)
         self._clock = clock or stored.clock_of(store)
 
     def book(
@@ -156,7 +157,7 @@ class Desk:
                 if campaign.period[1] <= now:
                     raise InputError("its period is over")
                 if prospect is None:
-                    traffic = Traffic(store, self._folder, self._tables, campaign.timezone)
+                    traffic = Traffic(store, self._arrivals, self._tables, campaign.timezone)
                     prospect = traffic.prospect(_plan(store), every, now)
                 quotes[name] = quote(prospect, name)
             except Exception as error:

@@ -1,6 +1,8 @@
 """Quotes and dangers from a state folder's own recent traffic."""
 
+import threading
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -15,33 +17,60 @@ from trimtab.engine.release import Plan
 from trimtab.engine.settings import DEFAULT_SCENE
 from trimtab.engine.treatments import treatments_of
 from trimtab.errors import InputError
+from trimtab.state.archive import Segment
 from trimtab.state.folder import StateFolder
 from trimtab.state.following import LogFollower
 from trimtab.state.reading import recent_requests
 from trimtab.state.store import Store
 from trimtab.traffic.books.sample import Sample
 from trimtab.traffic.campaign import Campaign
-from trimtab.traffic.forecasting import TrafficOutlook
+from trimtab.traffic.forecasting import Calendar, TrafficOutlook
 from trimtab.traffic.forecasting.calendar import DAY
 from trimtab.traffic.quoting.quote import Danger, Prospect, endangered
 
 SOLID_DAYS, SOLID_REQUESTS = 3, 1_000
 _READ_REQUESTS, _SAMPLED_REQUESTS = 5_000, 2_000
+FIRST_LOOK_BYTES = 64 << 30
+"""Of the log, uncompressed. Only its requests' times and IDs are loaded, a file at a time."""
+
+
+class Arrivals:
+    """When the site's requests came. Each look reads only what was logged since the last."""
+
+    def __init__(self, folder: StateFolder) -> None:
+        self.folder, self._lock = folder, threading.Lock()
+        self._follower: LogFollower | None = None
+        self._outlook, self.requests, self.days = TrafficOutlook(), 0, set[float]()
+
+    def outlook(self, timezone: str) -> TrafficOutlook:
+        with self._lock:
+            self._follower = self._follower or LogFollower(self.folder, np.inf, self._horizon())
+            for lot in self._follower.news():
+                times = lot[names.TIMESTAMP].to_numpy()
+                self._outlook.observe(times, weights_of(lot))
+                self.requests += len(lot)
+                self.days.update(np.unique(times // DAY).tolist())
+            found = deepcopy(self._outlook)
+        found.calendar = Calendar(timezone, ())
+        return found
+
+    def _horizon(self) -> int:
+        """When the oldest request that the first look reads was stored."""
+        weight = 0
+        for segment in reversed(Segment.all_in(self.folder.log)):
+            if (weight := weight + segment.weight) > FIRST_LOOK_BYTES:
+                return segment.last + 1
+        return 0
 
 
 class Traffic:
     def __init__(
-        self, store: Store, folder: StateFolder, tables: Mapping[str, Any], timezone: str
+        self, store: Store, arrivals: Arrivals, tables: Mapping[str, Any], timezone: str
     ) -> None:
         self._store, self._tables = store, tables
-        self._recent = recent_requests(folder, _READ_REQUESTS)
-        self._outlook, self.requests, days = TrafficOutlook(timezone), 0, set[float]()
-        for lot in LogFollower(folder, since=np.inf).news():
-            times = lot[names.TIMESTAMP].to_numpy()
-            self._outlook.observe(times, weights_of(lot))
-            self.requests += len(lot)
-            days.update(np.unique(times // DAY).tolist())
-        self.is_solid = len(days) > SOLID_DAYS and self.requests >= SOLID_REQUESTS
+        self._recent = recent_requests(arrivals.folder, _READ_REQUESTS)
+        self._outlook, self.requests = arrivals.outlook(timezone), arrivals.requests
+        self.is_solid = len(arrivals.days) > SOLID_DAYS and self.requests >= SOLID_REQUESTS
         """Whether there is enough of it to refuse a booking on."""
 
     def prospect(self, plan: Plan, campaigns: Mapping[str, Campaign], now: float) -> Prospect:
@@ -71,7 +100,7 @@ def dangers(store: Store, folder: StateFolder, before: Plan, after: Plan) -> lis
     if not campaigns:
         return []
     try:
-        traffic = Traffic(store, folder, {}, next(iter(campaigns.values())).timezone)
+        traffic = Traffic(store, Arrivals(folder), {}, next(iter(campaigns.values())).timezone)
         return endangered(*(traffic.prospect(plan, campaigns, now) for plan in (before, after)))
     except InputError:  # no traffic yet, or none that both can rank
         return []

@@ -22,7 +22,8 @@ from trimtab.state.layout import Layout
 from trimtab.state.requests import CANDIDATES, keys
 from trimtab.traffic.conditions import strict
 
-_DESCRIBING = ("name", "title", "brand", names.CATEGORY, names.PRICE)
+_TITLES = ("name", "title")
+_DESCRIBING = (*_TITLES, "brand", names.CATEGORY, names.PRICE)
 _EXAMPLES, _VALUES, _SAMPLED_ROWS = 10, 100, 5_000
 
 
@@ -50,10 +51,17 @@ class Catalogue:
 
     @cached_property
     def categories(self) -> dict[str, str]:
-        """By item."""
+        return self._by_item(names.CATEGORY)
+
+    @cached_property
+    def titles(self) -> dict[str, str]:
+        listed = [column for column in _TITLES if self._is_listed([column])]
+        return self._by_item(listed[0]) if listed else {}
+
+    def _by_item(self, column: str) -> dict[str, str]:
         found: dict[str, str] = {}
-        for columns in self._columns(Fields(texts={names.CATEGORY: None})):
-            labels = (columns.text(name).strings() for name in (names.ITEM, names.CATEGORY))
+        for columns in self._columns(Fields(texts={column: None})):
+            labels = (columns.text(name).strings() for name in (names.ITEM, column))
             found |= zip(*labels, strict=True)
         return found
 

@@ -6,6 +6,7 @@ import msgspec
 import polars as pl
 
 from trimtab.engine.inspection.messages import Efficiency
+from trimtab.engine.programme.standings import ProgrammeStatus
 from trimtab.errors import InputError
 from trimtab.figures import percent
 from trimtab.serving.console.forms import sentence
@@ -39,8 +40,11 @@ def show(visit: Visit) -> Response:
         for part, text in faults.items()
     ]
     alerts += [_about(own) for own in campaigns if own.needs_attention]
+    programme = visit.engine.programme.get()
+    alerts += _about_programme(programme, has_fault="programme" in faults)
     return visit.render(
         "overview.html",
+        programme=programme,
         alerts=alerts + (_spoilt(efficiency) if efficiency else []),
         standings=[own for own in campaigns if own.status.state != "finished"],
         booked=len(campaigns),
@@ -70,6 +74,18 @@ def resume(visit: Visit) -> Response:
 def _about(own: Standing) -> Alert:
     badge = own.stop_loss if own.verdict == "on_plan" else own.badge
     return Alert(own.status.name, " ".join(own.reasons), badge, own.path)
+
+
+def _about_programme(programme: ProgrammeStatus, has_fault: bool) -> list[Alert]:
+    title, path, budget = "New products", "/console/products", programme.budget
+    if programme.problem and not has_fault:
+        return [Alert(title, programme.problem, ("Has a problem", "bad"), path)]
+    if programme.settings and budget:
+        amounts = (budget.impressions, budget.impressions_limit), (budget.sales, budget.sales_limit)
+        if any(limit is not None and spent >= limit for spent, limit in amounts):
+            text = "This month's budget is used up, so no new item is boosted until the next."
+            return [Alert(title, text, ("Budget spent", "warn"), path)]
+    return []
 
 
 def _spoilt(efficiency: Efficiency) -> list[Alert]:

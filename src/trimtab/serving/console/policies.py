@@ -16,6 +16,7 @@ from trimtab.serving.routes import Response
 _PATH = "/console/policies"
 _EXPERIMENT = f"{_PATH}/experiments/{{name}}"
 _MOST_RELEASES = 50
+_PATIENCE = 3.0
 
 
 def show(visit: Visit) -> Response:
@@ -69,7 +70,7 @@ def results(visit: Visit) -> Response:
     name, standing, problem = visit.parameters["name"], None, None
     layer = live_experiments.layer_of(visit.service.inspector.plan, name)
     try:
-        standing = live_experiments.standing(visit.service.state, name)
+        standing = visit.service.readouts.get(visit.engine.store.live_number(), name, _PATIENCE)
     except InputError as error:
         problem = str(error).rpartition("layer: ")[2]
     return visit.render(

@@ -9,14 +9,16 @@ from msgspec.structs import replace
 from trimtab.engine.campaigns import stored
 from trimtab.engine.campaigns.messages import Status
 from trimtab.engine.engine import Engine
-from trimtab.figures import count
+from trimtab.figures import count, percent
 from trimtab.serving.console.conditions import items_in_words
-from trimtab.serving.console.terms import plainly
+from trimtab.serving.console.terms import plainly, value_limit
 from trimtab.traffic.campaign import UNITS
 from trimtab.traffic.delivery import Delivery
 
 _PATIENCE = 2.0
 """Seconds that a page waits for control to count the latest events."""
+_UNSEEN = 0.00005
+"""A cost this far above its limit is printed as the limit."""
 _RECENT_SECONDS = 3 * 86_400
 _VERDICTS = {
     "problem": ("Has a problem", "bad"),
@@ -91,7 +93,7 @@ class Standing:
     def reasons(self) -> list[str]:
         """Where it stands, and then what is known of the cause."""
         status, delivery, found = self.status, self.delivery, []
-        if delivery and self.verdict in ("behind", "ahead", "short", "over"):
+        if delivery and self.verdict in ("behind", "ahead", "short", "over", "on_plan", "met"):
             found.append(self._gap(delivery))
         if self.verdict == "paused":
             found.append("Everything is paused, so its items get only their natural traffic.")
@@ -103,14 +105,18 @@ class Standing:
             found.append(self._likely_cause(delivery))
         if self.verdict == "behind" and "held back to keep" in (status.why or ""):
             found.append("To catch up, let it cost more, give it more items or lower its goal.")
+        if status.state == "live" and status.cost > value_limit(status) + _UNSEEN:
+            found.append(
+                f"Its cost so far, {percent(status.cost)}, is above its limit. The limit is for "
+                "the whole period, so the boost is held back to make that up by the end."
+            )
         return found
 
     def _gap(self, delivery: Delivery) -> str:
         if delivery.is_missed and delivery.items:
             return f"{count(delivery.items_off)} of {count(delivery.items)} items missed the goal."
-        due, when = (
-            (delivery.goal, "promised") if delivery.is_missed else (delivery.planned, "due by now")
-        )
+        is_over = delivery.is_missed or self.verdict == "met"
+        due, when = (delivery.goal, "promised") if is_over else (delivery.planned, "due by now")
         unit = UNITS[self.status.goal.metric]
         return f"It has delivered {count(delivery.delivered)} {unit}, against {count(due)} {when}."
 

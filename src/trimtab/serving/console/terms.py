@@ -71,6 +71,12 @@ def limits_in_words(campaign: Campaign) -> str:
     return ", and ".join(limit + rules) or "anything"
 
 
+def value_limit(campaign: Campaign) -> float:
+    """The share of the site's ranking value that it may cost; infinite with no such limit."""
+    rules = map(_LIMIT.fullmatch, DEFAULT_KEEP if campaign.keep is None else campaign.keep)
+    return min((1 - float(r[2]) for r in rules if r and r[1] == VALUE), default=float("inf"))
+
+
 def plainly(text: str) -> str:
     """With the guardrails that it quotes put into words, where the form has some for them."""
 

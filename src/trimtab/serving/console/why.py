@@ -1,6 +1,9 @@
 """'Why is this item here?' for a logged request."""
 
+from contextlib import suppress
+
 from trimtab.engine.inspection.messages import Placement
+from trimtab.errors import InputError
 from trimtab.serving.console.visits import Visit, page
 from trimtab.serving.routes import Response
 
@@ -13,7 +16,12 @@ def show(visit: Visit) -> Response:
         with form.checking():
             explanation = inspector.explain(request_id, form.text("item_id") or None)
     requests = [] if explanation else inspector.requests(_LISTED, form.text("user_id") or None)
-    return visit.render("why.html", explanation=explanation, requests=requests, reasons=reasons)
+    titles: dict[str, str] = {}
+    with suppress(InputError):  # a missing items table must not hide the explanation
+        titles = inspector.catalogue.titles if explanation else {}
+    return visit.render(
+        "why.html", explanation=explanation, requests=requests, reasons=reasons, titles=titles
+    )
 
 
 def reasons(item: Placement) -> list[str]:
@@ -32,7 +40,7 @@ def reasons(item: Placement) -> list[str]:
     )
     otherwise = _place(item.unboosted_position)
     if item.unboosted_position != item.position:
-        cause = f"It was moved by {pushers}" if pushers else "Boosts of other items moved it"
+        cause = f"It is boosted by {pushers}" if pushers else "Boosts of other items moved it"
         found.append(f"{cause}: with no boosts it would be {otherwise}.")
     elif pushers:
         found.append(f"It is boosted by {pushers}, which did not change its place.")
