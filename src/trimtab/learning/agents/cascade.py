@@ -22,6 +22,7 @@ from trimtab.learning.agents.user_model import UserModel, UserSettings
 from trimtab.learning.personal.descent import Descent
 from trimtab.learning.simulators.learned_users import EXPECTED_REWARD, LEAVING
 from trimtab.learning.simulators.pairs import on_show
+from trimtab.learning.simulators.user_model import inner_value
 from trimtab.learning.training import minibatches
 from trimtab.simulation.slates.environment import SlateEnvironment
 from trimtab.simulation.slates.rollouts import rollouts
@@ -100,12 +101,15 @@ class Cascade(UserModel):
 
     @torch.no_grad()
     def _rewarded(self, log: Episodes) -> Episodes:
-        """Under `reward = "learned"`, with the user model's r for each item taken."""
+        """The learned reward is the page's worth to the user: the generator's objective. The
+        taken item's r alone is negative where clicks are rare, and would teach avoiding them."""
         if self.settings.reward == "logged":
             return log
-        rewards = self.reward(self.choices(log).shown).numpy(force=True) * log.steps.taken
-        extras = log.extras | {EXPECTED_REWARD: rewards.sum(axis=1)}
-        return replace(log, steps=log.steps._replace(rewards=rewards), extras=extras)
+        shown = self.choices(log).shown
+        rewards, chances = self.reward.options(shown), self.generator.options(shown).softmax(-1)
+        worth = inner_value(rewards, chances, self.settings.regulariser).numpy(force=True)
+        extras = log.extras | {EXPECTED_REWARD: worth}
+        return replace(log, steps=log.steps._replace(rewards=worth[:, None]), extras=extras)
 
     def start_from(self, log: Episodes) -> None:
         """At the log's mean return, which would otherwise take many targets to reach."""

@@ -18,6 +18,8 @@ Stage = tuple[Mapping[str, Stateful], Callable[[np.random.Generator], float], Ca
 _ROUNDS = 50
 """Of a contest, in an epoch."""
 _JUDGED = 4_096
+_LEAST_UPDATES, _LARGEST_BATCH = 100, 4_096
+"""Purchases are rare, so cloning takes larger batches where the log allows."""
 _DECAY, _SHRINKAGE = 0.8, 1e-4
 _MAIL_SPEED = 0.02
 """The policies move slowly, as under a trust region, so that the discriminator keeps ahead."""
@@ -58,6 +60,7 @@ class Shop(nn.Module):
     def cloning(self, log: ShopLog, held_out: ShopLog, rate: float, batch: int) -> Stage:
         """Maximum likelihood, from which MAIL starts."""
         self.behaviour.survey(log.responses, log.rewards)
+        batch = max(batch, min(len(log.rewards) // _LEAST_UPDATES, _LARGEST_BATCH))
         descent = Descent(nn.ModuleList([self.behaviour, self.engine]), rate, _DECAY, _SHRINKAGE)
 
         def epoch(random: np.random.Generator) -> float:
