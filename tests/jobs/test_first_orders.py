@@ -1,4 +1,5 @@
 import json
+import time
 
 import numpy as np
 import polars as pl
@@ -141,6 +142,21 @@ def test_the_command_writes_no_column_from_a_thin_log(tmp_path):
     assert "Not enough data" in CliRunner().invoke(app, list(map(str, command))).stdout
     assert json.loads((tmp_path / "result.json").read_text())["status"] == "not_enough_data"
     assert not (tmp_path / "column.toml").exists()
+
+
+def test_a_servers_state_folder_is_a_log(tmp_path):
+    arms = {"explore": {"share": 1.0, "shuffle": "candidates"}}
+    source = {"scenes": {"default": {"score": "pctr"}}, "layers": {"home": {"arms": arms}}}
+    sent = {"item_id": ["a", "b"], "category": ["x", "y"], "is_new_category": [1, 0]}
+    sent |= {"pctr": [0.1, 0.2], "pcvr": [0.1, 0.1]}
+    with trimtab.Engine(source, tmp_path) as engine:
+        for day in range(10):
+            now = time.time() - (10 - day) * DAY
+            engine.rank(f"r{day}", sent, user_id="u", timestamp=now)
+            order = {"type": "order", "request_id": f"r{day}", "item_id": "ab"[day % 2]}
+            engine.events([{"event_id": f"e{day}", "timestamp": now + 60, **order}])
+    result = trimtab.first_orders(tmp_path, horizon="60h")
+    assert (result.pages, result.first_orders) == (5, 3)
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ def first_orders_summary(result: FirstOrders) -> str:
         )
         headline += " That may be nothing." if result.status == "inconclusive" else ""
     basis = (
-        f"{count(result.users_who_ordered)} users placed {count(result.first_orders)} first orders "
-        f"on {count(result.pages)} explored pages."
+        f"Explored pages: {count(result.pages)}. First orders on them: "
+        f"{count(result.first_orders)}. Users who placed those: {count(result.users_who_ordered)}."
     )
     rows = [
         (name, number(found.value, 3), _bounds(found), _ASSUMES[name])

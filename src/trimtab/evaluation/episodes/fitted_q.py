@@ -50,7 +50,7 @@ def fitted_q(
     if not np.abs(np.linalg.eigvals(np.linalg.solve(gram, cross))).max() < _SETTLES:
         return Fitted(clusters.mean(ones, ones) * np.nan, 0.0, 0.0)
 
-    def times(matrix: Floats, vector: Floats) -> Floats:
+    def times(matrix: Floats, vector: np.ndarray) -> Floats:
         return np.concatenate([matrix[part] @ vector for part in parts])
 
     moments = sum(rewards[part] @ logged[part] for part in parts)

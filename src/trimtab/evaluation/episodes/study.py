@@ -20,6 +20,8 @@ from trimtab.evaluation.replay import MOST_UNKNOWN
 
 _FEWEST_OF_A_KIND = 10
 _FEWEST_STEPS = 500
+_MOST_EXTRAPOLATED = 0.1
+"""A model may speak for a few choices that the log lacks. Sampling may not."""
 
 
 class Question(Section, frozen=True):
@@ -98,9 +100,9 @@ def estimates(log: Episodes, choices: Choices, question: Question) -> dict[str, 
     why = _too_few(len(log), FEWEST_EFFECTIVE, "episodes")
     why = why or ("the fit diverges" if np.isnan(fitted.value.value) else "")
     why = why or _too_few(fitted.effective_size, _FEWEST_STEPS, "steps")
-    if fitted.unlike > MOST_UNKNOWN and not why:
+    if fitted.unlike > _MOST_EXTRAPOLATED and not why:
         why = f"{fitted.unlike:.0%} of its choices are unlike any in the log"
-    if untried.mean() > MOST_UNKNOWN:
+    if untried.mean() > _MOST_EXTRAPOLATED:
         why = f"{untried.mean():.0%} of what it shows are items that the log never showed"
     estimate = None if why else fitted.value
     return found | {"fitted_q": Finding(estimate, "predicted", fitted.effective_size, why)}

@@ -31,7 +31,7 @@ class Orders:
             raise InputError(
                 f"{events.name}: no event has the type '{kind}'. {suggestion(kind, events.kinds)}"
             )
-        events.needs(batch.columns)
+        events.needs([names.TIMESTAMP, names.USER])  # refuses events that cannot be attributed
         orders = events.rows[events.types.map(kind.lower().__eq__) > 0]
         timed = replace(batch.columns, numbers={names.TIMESTAMP: batch.per_row(times)})
         rows = events.owners(orders, timed, shown, window)

@@ -66,8 +66,8 @@ def study(log: Explored, settings: Settings) -> FirstOrders:
     facts = evidence, settings.horizon, len(placed), int(placed.sum()), buyers, notes
     if buyers < FEWEST_USERS:
         notes.append(
-            f"{buyers} users placed a first order on the explored pages, and an estimate needs "
-            f"{FEWEST_USERS}. Explore more or for longer, or shorten the horizon."
+            f"An estimate needs first orders from {FEWEST_USERS} users on the explored pages. "
+            "Explore more or for longer, or shorten the horizon."
         )
         return FirstOrders("not_enough_data", *facts)
     comparison, chance = Comparison(log, settings.seed), instrumented(log, settings.seed)

@@ -56,6 +56,9 @@ class _Scorer(Agent):
             scores[:, NO_ITEM] = -torch.inf
         return top_slates(scores.numpy(force=True), self.world.slots)
 
+    def probabilities(self, seen: Observation, slates: Ints) -> Floats:
+        return ((self.act(seen) == slates) | (slates == EMPTY_SLOT)).astype(float)
+
 
 class Popular(_Scorer):
     """The items that earned the most in the log, for everyone."""
