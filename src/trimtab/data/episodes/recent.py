@@ -48,7 +48,7 @@ def latest_before(
         return users.astype(np.int64) * len(moments) + np.searchsorted(moments, times)
 
     stops = np.searchsorted(keys(users, times)[order], keys(askers, asked)).astype(np.int32)
-    places: Ints = stops[:, None] - np.arange(1, count + 1, dtype=np.int32)
+    places = np.subtract.outer(stops, np.arange(1, count + 1, dtype=np.int32))
     places[places < np.searchsorted(users[order], askers)[:, None]] = -1
     return np.append(order, -1).astype(np.int32)[places]
 
