@@ -25,7 +25,7 @@ class Readouts:
             self._counts = {key: own for key, own in self._counts.items() if key[0] == release}
             count = self._counts.get((release, layer))
             if count is None or time.monotonic() >= count.kept_until:
-                count = self._counts[release, layer] = _Count(count and count.latest)
+                count = self._counts[release, layer] = _Count(count.latest if count else None)
                 threading.Thread(target=self._work, args=(layer, count), daemon=True).start()
         return count.outcome.result() if wait([count.outcome], patience).done else count.latest
 

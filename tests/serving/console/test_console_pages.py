@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import time
@@ -156,6 +157,11 @@ def test_a_campaign_that_falls_behind_says_why(tmp_path):
         assert (behind.status.name, behind.verdict, easy.verdict) == ("frugal", "behind", "on_plan")
         assert (behind.needs_attention, easy.needs_attention) == (True, False)
         assert "its cost limit of 0.1% of the site's ranking value" in behind.reasons[1]
+        for cost, is_told in ((0.001, False), (0.0012, True)):
+            dear = dataclasses.replace(
+                behind, status=msgspec.structs.replace(behind.status, cost=cost)
+            )
+            assert ("0.12%, is above its limit" in dear.reasons[-1]) == is_told
         engine.overrides.pause()
         assert {own.verdict for own in standings(engine)} == {"paused"}
 
