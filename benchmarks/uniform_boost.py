@@ -29,8 +29,6 @@ class Tuning:
     """The age at which an item's boost ends."""
     places: int = 0
     """In the recall of each request, for new items of its category, drawn alike."""
-    share: float = 1.0
-    """Of the requests in which an item may be drawn."""
 
 
 class UniformBoost:
@@ -62,7 +60,7 @@ class UniformBoost:
         self._is_on = bool(left) or not spending.recent
         self._now, self._requests, self._extra = now, 0.0, 0.0
         listed = roster["item_id"][roster["is_new"] & (self._is_on and self.tuning.places > 0)]
-        items = [Place(item, "", self.tuning.share) for item in listed]
+        items = [Place(item, "", 1.0) for item in listed]
         self.reserved = Reserved(self.tuning.places, None, items)
 
     def boosts(self, policy, batch) -> Boosts:

@@ -73,10 +73,11 @@ def read_past(
     policies: list[Policy],
     needed: Mapping[str, list[Formula]],
     texts: Iterable[Formula] = (),
+    metrics: Iterable[str] = EXPECTED,
 ) -> Past:
     """For the policies, and for formulas by the place that names them."""
     page, spec, texts = policies[0].page, reader.spec, list(texts)
-    expected, observed = _metrics(file, policies[0], reader)
+    expected, observed = _metrics(file, policies[0], reader, metrics)
     needed = {"forecasts need times": [Column(names.TIMESTAMP)], **needed}
     for item, stand_in in file.stand_ins.items():
         needed[f"stand_ins.{item}.attributes"] = [*attribute_tests(stand_in).values()]
@@ -177,16 +178,16 @@ def _read(
 
 
 def _metrics(
-    file: CampaignsFile, policy: Policy, reader: LogReader
+    file: CampaignsFile, policy: Policy, reader: LogReader, metrics: Iterable[str]
 ) -> tuple[dict[str, Formula], dict[str, Formula]]:
     """What the file names must be there. The usual columns are taken where they are."""
     expected: dict[str, Formula] = {}
     observed: dict[str, Formula] = {}
     named = {str(name): metric for name, metric in file.metrics.items()}
-    for name, usual_rate in EXPECTED.items():
+    for name in metrics:
         given = named.get(name)
         choices = (
-            ("expected", expected, [policy.fixed.terms.get(name) or parse(usual_rate)]),
+            ("expected", expected, [policy.fixed.terms.get(name) or parse(EXPECTED[name])]),
             ("observed", observed, [parse(source) for source in _USUAL_OUTCOMES[name]]),
         )
         for key, found, usual in choices:

@@ -165,7 +165,7 @@ def test_places_are_drawn_by_their_shares_and_no_more_than_a_request_takes():
 def test_places_go_to_fit_items_and_fill_what_their_recalls_lack():
     fit = {"stage": Stage.NURTURING, "joined": NOW, "natural": 20, "chance": 20}
     roster = roster_of(covered=[0, 100, 1_000, 0, 0, 0, 0], **fit)
-    roster["impressions"][3], roster["natural"][4], roster["is_sold_out"][5] = 500, 5, True
+    roster["impressions"][3], roster["natural"][4], roster["is_sold_out"][5] = 500, 4, True
     obey(roster, [("6", "suspend")], NOW)
     traffic = Traffic(NOW, SimpleNamespace(requests=lambda *_: 1_000), 1_000)
     found = reserving.shares(roster, settings_of(recall={"days": 2}), traffic, np.full(7, 0.5))

@@ -98,7 +98,7 @@ def _of_log(settings: Settings, data: DataSpec, ranking: Ranking, notes: list[st
     policy = ranking.loaded()
     file = CampaignsFile(data=data, metrics={"clicks": Metric(settings.expected.get("clicks"))})
     reader = open_log(file, policy)
-    past = read_past(file, reader, [policy], {"items": [settings.selector]})
+    past = read_past(file, reader, [policy], {"items": [settings.selector]}, metrics=["clicks"])
     needs = {
         "`user_id`": names.USER in past.batch.columns,
         "`position`": LOGGED_POSITION in past.batch.columns,

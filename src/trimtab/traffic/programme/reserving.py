@@ -7,12 +7,12 @@ from trimtab.data import names
 from trimtab.traffic.programme.graduation import standing
 from trimtab.traffic.programme.guarantees import WON, Traffic
 from trimtab.traffic.programme.places import Place, Reserved
-from trimtab.traffic.programme.roster import Flag, Roster, Stage
+from trimtab.traffic.programme.roster import Flag, Roster
 from trimtab.traffic.programme.settings import DAY, Settings
 
 MOST_RESERVED = 1_000
-_NEARLY = 0.8
-"""Of the standing that graduation asks."""
+_NEARLY = 0.5
+"""Of the standing that graduation asks. A good item's rises as the ranker gets to know it."""
 _IN_TIME = 0.7
 """The share of its remaining stay in which an item should have its impressions."""
 
@@ -29,13 +29,12 @@ def shares(roster: Roster, settings: Settings, traffic: Traffic, reach: Floats) 
     """Of its reach, what an item needs beside its own recalls, to be known in time."""
     rule, goal = settings.recall, settings.graduation
     lacking = goal.impressions - roster["impressions"]
-    is_fit = roster.at(Stage.NURTURING) & (standing(roster) >= _NEARLY * goal.natural)
-    is_fit |= roster.active & roster.has(Flag.PRIORITISED)
+    is_fit = (standing(roster) >= _NEARLY * goal.natural) | roster.has(Flag.PRIORITISED)
     left = settings.days - (traffic.now - roster["joined"]) / DAY
     daily = np.maximum(goal.impressions / rule.days, lacking / np.maximum(_IN_TIME * left, 0.1))
     requests = max(traffic.outlook.requests(traffic.now, traffic.now + DAY), 1.0)
     needed = daily / requests - WON * roster["covered"] / traffic.recent
-    is_fit &= (lacking > 0) & ~roster["is_sold_out"] & (rule.places > 0)
+    is_fit &= roster.active & (lacking > 0) & ~roster["is_sold_out"] & (rule.places > 0)
     return _fewest(roster, is_fit * (needed / np.maximum(reach, 1e-12)).clip(0, 1))
 
 

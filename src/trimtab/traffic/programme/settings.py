@@ -76,7 +76,7 @@ class Tiers(Section, frozen=True):
 
 class Guarantees(Section, frozen=True):
     days: _Days = 3
-    share: Annotated[float, Meta(ge=0, le=0.9)] = 0.25
+    share: Annotated[float, Meta(ge=0, le=0.9)] = 0.1
     """The most that they may take of the budget."""
     places: Annotated[int, Meta(ge=0, le=10_000)] = 500
     """How many run at once."""
