@@ -126,7 +126,8 @@ def _charts(stage: str, curves: Sequence["Curve"]) -> list[Markup]:
     for title, runs in series.items():
         lines = [list(enumerate(values, start=1)) for values in runs]
         kept = [line[curve.best] for line, curve in zip(lines, curves, strict=True)]
-        layers = [*(Line("", line) for line in lines), Dots("the epoch kept", kept, "warn")]
+        layers: list[Line | Dots] = [Line("", line) for line in lines]
+        layers.append(Dots("the epoch kept", kept, "warn"))
         about = f"{title} in each epoch of {stage}, a line a seed"
         charts.append(
             plot(layers, x=Axis(f"Epoch of the stage '{stage}'"), y=Axis(title), description=about)

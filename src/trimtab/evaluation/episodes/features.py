@@ -20,7 +20,7 @@ class Describer:
         self._marks = np.eye(world.codes) if world.codes <= _CODE_WIDTH else marks
         self._marks[NO_ITEM] = 0
 
-    def plain(self, seen: Observation, slates: Ints, ages: Floats) -> Floats:
+    def plain(self, seen: Observation, slates: Ints, ages: Ints) -> Floats:
         shown, filled = seen.shown(slates), slates != EMPTY_SLOT
         traits = self._world.traits[shown]
         if self._world.candidates:

@@ -42,7 +42,8 @@ class Question(Section, frozen=True):
 
     def returns(self, episodes: Episodes) -> Floats:
         steps, ages, _ = self.counted(episodes)
-        return np.bincount(episodes.episode[steps], self.discount**ages * episodes.reward[steps])
+        rewards = self.discount**ages * episodes.reward[steps]
+        return np.bincount(episodes.episode[steps], rewards).astype(float)
 
     def mean_return(self, episodes: Episodes) -> Estimate:
         return Clusters(episodes.users).mean(self.returns(episodes), np.ones(len(episodes)))

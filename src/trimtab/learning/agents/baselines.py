@@ -126,7 +126,7 @@ class Myopic(_Scorer):
             for steps in minibatches(len(log.reward), self.settings.batch, random):
                 loss = self._loss(log, steps.numpy(), scale, random)
                 optimiser.zero_grad()
-                loss.backward()
+                torch.autograd.backward(loss)
                 optimiser.step()
                 losses.append(loss.item())
             return float(np.mean(losses))
@@ -149,9 +149,8 @@ class Myopic(_Scorer):
             return (guesses - rewards).square()[slates != EMPTY_SLOT].mean()
         # Events alone may hold no refusal to regress on, so it predicts which item is rewarded.
         others = random.choice(self.world.codes - 1, min(_NEGATIVES, self.world.codes - 1), False)
-        codes, found = torch.cat([places.ravel(), self.tensor(others + 1)]).unique(
-            return_inverse=True
-        )
+        asked = np.append(log.shown[steps], others + 1)
+        codes, found = map(self.tensor, np.unique(asked, return_inverse=True))
         logits = self.catalogue(seen, codes)
         own = logits.gather(1, found[: places.numel()].view_as(places))
         rivals = logits[:, found[places.numel() :]].logsumexp(1, keepdim=True)

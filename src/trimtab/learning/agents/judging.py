@@ -1,6 +1,7 @@
 """Judge an agent on a held-out log, or in an environment that it cannot have exploited."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -98,9 +99,10 @@ class Judge:
             )
 
         parts = [vars(of(slice(at, at + size))).values() for at in range(0, len(steps), size)]
-        whole = Choices(
-            *(None if c[0] is None else np.concatenate(c) for c in zip(*parts, strict=True))
-        )
+        columns: list[Any] = [
+            None if own[0] is None else np.concatenate(own) for own in zip(*parts, strict=True)
+        ]
+        whole = Choices(*columns)
         return replace(
             whole,
             logged_features=describer.expanded(whole.logged_features, whole.logged_features),
