@@ -33,7 +33,7 @@ _USERS = 256
 def run(seed, quick):
     runs = []
     for each in seeds_of(seed, quick):
-        runs.append(_figures(each, *((700, 5) if quick else (1_500, 10))))
+        runs.append(_figures(each, *((700, 5) if quick else (1_200, 10))))
         print(f"Cascading DQN, seed {each}: {runs[-1]}", file=sys.stderr)
     figures = {}
     for name in runs[0]:

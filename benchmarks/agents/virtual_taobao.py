@@ -2,9 +2,9 @@
 
 The `replayable` marketplace's feed draws two weights for every request, for a week. Each policy
 then ranks the next day's requests, and is paid the true expected orders of its pages. A figure
-`taobao_…_lift` is its rise over the drawn weights, with a 95% interval over seeds. All is simulated.
+`taobao_…_lift` is its rise over the drawn weights, with a 95% interval over seeds. All simulated.
 
-- `constrained`: the default. `unconstrained`: the same simulator, without the action-norm constraint.
+- `constrained`: the default. `unconstrained`: the same simulator, without the norm constraint.
 - `supervised`: the paper's rival, a network that regresses the weights of the pages that sold.
 - `cloned`: the default without MAIL, so that the customers are learned by supervision too.
 - `fixed`: the best fixed weights on a grid, found with the true rates, which no team has.

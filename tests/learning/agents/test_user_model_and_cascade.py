@@ -201,5 +201,5 @@ def test_it_learns_from_events_and_then_from_a_later_log(own, best):
 def test_a_log_without_choices_is_refused():
     file = events_file({}, np.full(30, 2))
     file["episodes"]["taken"] = "1"
-    with pytest.raises(InputError, match="agents.cascade: every item shown was taken"):
+    with pytest.raises(InputError, match="cascade: every item shown was taken"):
         trimtab.agent.train(file)

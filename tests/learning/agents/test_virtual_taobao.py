@@ -170,4 +170,4 @@ def test_the_server_ranks_as_pytorch_does(run, stage):
 )
 def test_what_cannot_teach_weights_is_refused(change, message):
     with pytest.raises(InputError, match=message):
-        trimtab.agent.train(shop_file(50) | change)
+        trimtab.agent.train(shop_file(25) | change)

@@ -105,9 +105,13 @@ class Cascade(UserModel):
         taken item's r alone is negative where clicks are rare, and would teach avoiding them."""
         if self.settings.reward == "logged":
             return log
-        shown = self.choices(log).shown
-        rewards, chances = self.reward.options(shown), self.generator.options(shown).softmax(-1)
-        worth = inner_value(rewards, chances, self.settings.regulariser).numpy(force=True)
+        parts = [part.shown for part in self.choices(log).parts]
+        rewards, logits = (
+            torch.cat([*map(by.options, parts)]) for by in (self.reward, self.generator)
+        )
+        worth = inner_value(rewards, logits.softmax(-1), self.settings.regulariser).numpy(
+            force=True
+        )
         extras = log.extras | {EXPECTED_REWARD: worth}
         return replace(log, steps=log.steps._replace(rewards=worth[:, None]), extras=extras)
 
@@ -137,7 +141,7 @@ class Cascade(UserModel):
                     luck = log.reward[now] - log.extras[EXPECTED_REWARD][now]
                     stayed = self.tensor(log.extras[LEAVING][now] - ends[rows])
                     targets -= self.tensor(luck) + own.discount * stayed * self.q(shown)[:, 0]
-            for batch in torch.arange(len(rows)).split(own.batch):
+            for batch in torch.split(torch.arange(len(rows)), own.batch):
                 errors = (self.q(shown.rows(batch)) - targets[batch, None]) / self.q.units[1]
                 yield (errors.square() * shown.offered[batch]).mean()
 

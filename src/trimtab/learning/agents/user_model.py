@@ -1,7 +1,7 @@
 """An agent that learns the adversarial user model, and greedily shows what promises most now."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from trimtab.learning.agents.agent import Agent, AgentSettings, Lesson, Width
 from trimtab.learning.agents.exports import ranking_policy
 from trimtab.learning.personal.descent import Descent
 from trimtab.learning.simulators import user_model
+from trimtab.learning.simulators.choices import Choices, fit_logistic
 from trimtab.learning.simulators.fidelity import LEAST_USERS, Fidelity, leavings
 from trimtab.learning.simulators.learned_users import Forecast, LearnedUsers
 from trimtab.learning.simulators.pairs import StateEncoder, on_show
@@ -27,7 +28,7 @@ from trimtab.simulation.slates.actors import top_slates
 from trimtab.simulation.slates.environment import EnvironmentSettings
 
 _DECAY, _SHRINKAGE = 0.8, 1e-4
-_LOGISTIC_SPEED, _ADVERSARIAL_SPEED = 5, 0.1
+_ADVERSARIAL_SPEED = 0.1
 _PAIRS_AT_ONCE = 200_000
 _LONGEST = 500
 
@@ -37,19 +38,6 @@ class UserSettings(AgentSettings, frozen=True):
     regulariser: Regulariser = "entropy"
     hidden: Width = 64
     patience: Width = 3
-
-
-class Choices(NamedTuple):
-    """A log's steps, as tensors."""
-
-    shown: Observation
-    shares: Tensor
-    rewards: Tensor
-    left: Tensor
-    known: Tensor
-
-    def rows(self, which: Tensor) -> "Choices":
-        return Choices(self.shown.rows(which), *(part[which] for part in self[1:]))
 
 
 class UserModel(Agent):
@@ -90,7 +78,7 @@ class UserModel(Agent):
                 return descent.epoch(loss(taught.rows(rows)) for rows in batches)
 
             judge = self._misjudged if name == "adversarial" else loss
-            self.fit(name, lesson, descent.parts, epoch, lambda: -float(judge(checked)))
+            self.fit(name, lesson, descent.parts, epoch, lambda: -checked.mean(judge))
 
         stage("choices", self.reward, lambda c: self.reward.losses(*c[:2]).mean(), 1)
         if self.generator is not self.reward:
@@ -101,12 +89,7 @@ class UserModel(Agent):
             stage("adversarial", both, self._contest, _ADVERSARIAL_SPEED)
         self.consequences.start_at(taught.shares, taught.rewards, taught.left)
         stage("consequences", self.consequences, self._misforeseen, 1)
-        stage(
-            "logistic",
-            self.logistic,
-            lambda c: self.logistic.losses(*c[:2]).mean(),
-            _LOGISTIC_SPEED,
-        )
+        self.fit("logistic", lesson, {}, lambda _: fit_logistic(self.logistic, taught), epochs=1)
 
     def choices(self, log: Episodes) -> Choices:
         seen = on_show(log.observe(np.arange(len(log.reward))), log.steps.slate, self.world)
@@ -161,7 +144,7 @@ class UserModel(Agent):
         if len(np.unique(held_out.users)) < LEAST_USERS:
             return None
         simulator = self.simulator(held_out, min(2 * len(held_out), 1_000))
-        return user_fidelity(simulator, lambda *step: self.chances(*step, self.logistic), seed)
+        return user_fidelity(simulator, partial(self.chances, by=self.logistic), seed)
 
     def forward(self, seen: Observation) -> Tensor:
         """An item's choice weight, times what taking it earns over taking nothing."""

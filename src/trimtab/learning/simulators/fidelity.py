@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trimtab.arrays import Floats, Keys
 from trimtab.data.episodes import Episodes
@@ -69,10 +70,10 @@ class Means:
         known = np.unique(clusters_of(everyone))
         self._clusters, self._count = np.searchsorted(known, clusters_of(users)), len(known)
 
-    def __call__(self, values: Floats, per: Floats | float = 1.0) -> Estimate:
+    def __call__(self, values: ArrayLike, per: ArrayLike = 1.0) -> Estimate:
         """Σ values / Σ per."""
         top, bottom = (
-            Estimate.total(np.bincount(self._clusters, part, self._count))
+            Estimate.total(np.bincount(self._clusters, part, self._count).astype(float))
             for part in np.broadcast_arrays(values, per)
         )
         return top / bottom

@@ -48,7 +48,8 @@ class LearnedUsers(SlateEnvironment):
     @property
     def logged_steps(self) -> Ints:
         """Those whose candidates are on offer."""
-        return self.log.offsets[self.episodes] + self.age % self.log.lengths[self.episodes]
+        within = self.age % self.log.lengths[self.episodes]
+        return np.asarray(self.log.offsets[self.episodes] + within, int)
 
     def begin(self, rows: Ints) -> None:
         self.episodes[rows] = self.np_random.integers(len(self.log), size=len(rows))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.distributions import Kumaraswamy
+from torch.distributions import Distribution, Kumaraswamy
 from torch.nn.functional import logsigmoid, softplus
 
 from trimtab.learning.layers import mlp
@@ -120,9 +120,10 @@ class Engine(nn.Module):
         return 2 * (1 - luck ** (1 / second)).clamp(min=1e-12) ** (1 / first) - 1
 
     def losses(self, views: Views) -> Tensor:
-        shapes = self.layers(views.profiles).exp().chunk(2, dim=-1)
+        first, second = self.layers(views.profiles).exp().chunk(2, dim=-1)
         places = ((views.actions + 1) / 2).clamp(_EDGE, 1 - _EDGE)
-        return -Kumaraswamy(*shapes, validate_args=False).log_prob(places).sum(-1)
+        drawing: Distribution = Kumaraswamy(first, second, validate_args=False)
+        return -drawing.log_prob(places).sum(-1)
 
 
 def discriminator_loss(judge: nn.Module, made: Sessions, real: Views, responses: Tensor) -> Tensor:

@@ -67,7 +67,7 @@ class Reward(Chooser):
     @torch.no_grad()
     def scale(self, factor: float) -> None:
         for weights in (self.slots, *self.head[-1].parameters()):
-            weights *= factor
+            weights.mul_(factor)
 
 
 class Logistic(Chooser):
