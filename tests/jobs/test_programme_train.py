@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -17,6 +18,7 @@ from trimtab.data.columns import Columns
 from trimtab.engine.programme.posted import Posted
 from trimtab.errors import InputError
 from trimtab.formula import Text
+from trimtab.learning.targeting import learn
 from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Policy
 from trimtab.simulation.market import Market
@@ -148,6 +150,28 @@ def test_a_live_engine_serves_the_networks_choices(trained, tmp_path):
         assert page.items == boosted
         changed += boosted != natural
     assert changed
+
+
+def test_training_on_a_state_folder_resumes_to_the_same_model(tmp_path, monkeypatch):
+    with replaying(state := tmp_path / "state") as engine:
+        _, events = browse(engine, 0, 700, START, 12 * HOUR)
+    epochs, minibatches = [], learn.minibatches
+
+    def cut_short_once(*given):
+        epochs.append(None)
+        if len(epochs) == 2:
+            raise KeyboardInterrupt
+        return minibatches(*given)
+
+    monkeypatch.setattr(learn, "minibatches", cut_short_once)
+    train = partial(trimtab.programme.train, PLAIN, candidates=state, score="pctr * pcvr", epochs=2)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "resumed")
+    resumed = train(tmp_path / "resumed")
+    assert len(epochs) == 3
+    assert resumed.thirds == train(tmp_path / "whole").thirds
+    assert resumed.evidence == "observed"
+    assert resumed.clicks == sum(e["type"] == "click" and e["item_id"] in NEW for e in events)
 
 
 def test_the_model_runs_without_pytorch(trained):

@@ -145,6 +145,27 @@ def test_campaigns_have_places_in_recall_but_not_for_suspended_items(engine):
     assert eventually(lambda: not placed())
 
 
+def test_the_programme_has_places_where_its_items_are_relevant(engine):
+    def placed(anchor):
+        rows = logged(engine, engine.recommend(anchor_id=anchor).request_id)
+        return (
+            rows.filter(programme_place=1)["item_id"].to_list() if "programme_place" in rows else []
+        )
+
+    category = dict(ITEMS.select("item_id", "category").rows())
+    near, far = (
+        next(item for item, own in category.items() if (own == category["i398"]) == is_near)
+        for is_near in (True, False)
+    )
+    assert not placed(near)
+    terms = {"budget": {"sales": 1e9}, "graduation": {"impressions": 1e12}}  # so, every request
+    engine.programme.start(terms | {"items": 'item_id in ["i398", "i399"]'})
+    engine.overrides.direct("prioritise", ["i398", "i399"])  # the second is sold out
+    assert eventually(lambda: engine.programme.places().items)
+    assert [place.item_id for place in engine.programme.places().items] == ["i398"]
+    assert (placed(near), placed(far)) == (["i398"], [])
+
+
 def test_a_rebuild_swaps_in_under_load_and_rolls_back_without_its_files(engine, run, tmp_path):
     def channels():
         return set(

@@ -37,6 +37,7 @@ def test_metrics_and_places_follow_the_programme(running, shop):
     eventually(lambda: 'trimtab_programme_limit{budget="impressions"}' in scraped())
     counts = re.findall(r'trimtab_programme_items{stage="(\w+)"} (.*)', scraped())
     assert {stage: float(count) for stage, count in counts} == running.programme().stages
+    running.start_programme(PROGRAMME | {"graduation": {"impressions": 1e12}})  # beyond its recalls
     running.direct("prioritise", "i5")
     eventually(lambda: running.programme_places().items)
     assert [(p.item_id, p.category) for p in running.programme_places().items] == [("i5", ODD)]
