@@ -44,6 +44,8 @@ def personalize(
     training = Training(device, seed, epochs, checkpoints=Path(out, "checkpoints") if out else None)
     tables = {"candidates": candidates, "events": events, "items": items, "users": users}
     parsed = Goals.read(goals, seed, served_in, columns=columns, **tables)
+    if parsed.networks.names:
+        raise InputError(f"{parsed.name}: goal.networks: only `trimtab tune` takes these")
     result = personalizer.personalize(parsed, _rankers(goals, parsed), training)
     if out is not None:
         with progress.step("Writing the report"):

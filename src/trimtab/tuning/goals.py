@@ -16,6 +16,7 @@ from trimtab.formula import Column, Formula, Number, call, column_names, fields,
 from trimtab.ranking.page import Page
 from trimtab.ranking.policy import LOGGED_EXPOSURE, Policy, Variant
 from trimtab.tuning.goals_file import CalibrationSpec, GoalsFile, PolicySpec
+from trimtab.tuning.network_columns import NetworkColumns
 from trimtab.tuning.served import Served, page_to_tune
 
 MAX_PARAMETERS = 12
@@ -54,6 +55,7 @@ class Goals:
     notes: list[str]
     baseline_is_served: bool
     """Whether a server ranks by the baseline now, whatever its earlier releases did."""
+    networks: NetworkColumns
 
     @classmethod
     def read(
@@ -96,6 +98,7 @@ class Goals:
                 seed,
                 notes,
                 bool(scenes) and all(scene.score == baseline for scene in scenes),
+                NetworkColumns.of(file.goal.networks, folder),
             )
             goals._check()
         return goals

@@ -64,7 +64,7 @@ def read_sample(
     """`also` has further formulas to read the columns of, by their place in the file."""
     reader = LogReader(goals.data)
     data, score = goals.data, _score(goals, reader)
-    numbers = {**_numbers(goals, score), **also}
+    numbers = goals.networks.reading({**_numbers(goals, score), **also}, reader)
     first_pages = goals.page.earlier and names.EARLIER_POSITION not in reader
     if first_pages:
         del numbers["page.earlier"]
@@ -88,6 +88,8 @@ def read_sample(
     )
     if first_pages:
         log = _as_first_pages(log)
+    batch, notes = goals.networks.added(log.batch, goals.todays_page)
+    log = Log(batch, [*log.notes, *notes])
     split: Split = UserSplit(data.holdout, goals.seed)
     if "data.split" in numbers:
         split = TimeSplit.latest(log.batch, timestamp, data.holdout)

@@ -53,7 +53,7 @@ def tune(goals: Goals) -> TuneResult:
                 result = replace(result, blocking_rules=blocking_rules(choice, sample))
     else:
         with progress.step("Judging the policy"):
-            result = _judged(_with_policy(result, found, sample), sample, choice, found)
+            result = _judged(_with_policy(result, found, sample, goals), sample, choice, found)
         if choice.searched:
             result = replace(result, frontiers=frontiers(problem, search, found, choice.reserves))
         if prices_rules:
@@ -68,8 +68,9 @@ def baseline_text(goals: Goals) -> str:
     return written if isinstance(written, str) else str(goals.baseline)
 
 
-def _with_policy(result: TuneResult, found: Found, sample: Sample) -> TuneResult:
+def _with_policy(result: TuneResult, found: Found, sample: Sample, goals: Goals) -> TuneResult:
     shares = [variant.share for variant in found.policy.variants]
+    policy = goals.networks.carried_by(found.policy)
     return replace(
         result,
         weights=dict(found.weights),
@@ -78,7 +79,7 @@ def _with_policy(result: TuneResult, found: Found, sample: Sample) -> TuneResult
         variant_shares=shares,
         gap=found.gap,
         policy_gap=found.policy_gap,
-        policy=replace(found.policy, columns={**sample.spellings, **found.policy.columns}),
+        policy=replace(policy, columns={**sample.spellings, **policy.columns}),
     )
 
 
