@@ -41,6 +41,7 @@ class SlateQSettings(AgentSettings, frozen=True):
     serving: Optimiser | None = None
     """The optimiser after training, if it is another."""
     width: Width = 32
+    epochs: Size = 10
     history: bool = False
     """Whether it reads the items last taken."""
     batch: Annotated[int, msgspec.Meta(ge=16, le=100_000)] = 1_024
@@ -67,29 +68,28 @@ class SlateQ(Agent):
         self.register_buffer("updates", torch.zeros(()))
 
     def learn(self, lesson: Lesson) -> None:
-        """From the log, and then from its own episodes, if there is an environment."""
-        own, log, held_out = self.settings, lesson.episodes, lesson.held_out
-        logged, checks = self._backups(log), Backups.of(held_out, own.discount)
+        """From the log, and then from its own episodes, if there is an environment.
+
+        It never stops early: held-out errors grow as the values do, and would favour the least.
+        """
+        own, log = self.settings, lesson.episodes
+        logged = self._backups(log)
         level = float(logged.rewards.mean()) / logged.leak
         self.network.level.fill_(level)
         self.network.unit.fill_(float(logged.rewards.std() or abs(logged.rewards[0])) or 1.0)
         self._noise = float(np.std(logged.rewards + logged.carry * level)) or 1.0
         self.figures["steps_with_several_taken"] = int((log.steps.taken.sum(axis=1) > 1).sum())
 
-        def merit() -> float:
-            batches = checks.batches(own.batch, 1, np.random.default_rng(0))
-            return -float(np.mean([self._loss(held_out, batch)[0].item() for batch in batches]))
-
         def study(random: np.random.Generator) -> float:
-            return self._epoch(log, logged, adam, random)
+            return self._epoch(log, logged, adam, random, prior=1 / len(logged.steps))
 
         def play(random: np.random.Generator) -> float:
             seed = int(random.integers(2**63))
             played = rollouts(lesson.live(), self, own.episodes, seed, explore=True)
-            return self._epoch(played, self._backups(played), adam, random)
+            return self._epoch(played, self._backups(played), adam, random, prior=0)
 
         adam = torch.optim.AdamW(self.parameters(), weight_decay=own.weight_decay, fused=True)
-        self.fit("log", lesson, {"optimiser": adam}, study, merit if len(checks.steps) else None)
+        self.fit("log", lesson, {"optimiser": adam}, study)
         if lesson.environment is not None and own.rounds:
             self.fit("live", lesson, {"optimiser": adam}, play, epochs=own.rounds)
 
@@ -124,8 +124,14 @@ class SlateQ(Agent):
         return backups
 
     def _epoch(
-        self, episodes: Episodes, backups: Backups, adam: Optimizer, random: np.random.Generator
+        self,
+        episodes: Episodes,
+        backups: Backups,
+        adam: Optimizer,
+        random: np.random.Generator,
+        prior: float,
     ) -> float:
+        """Only a log needs the prior: it is read again and again, and new episodes are not."""
         batches, losses = list(backups.batches(self.settings.batch, _LEAST_UPDATES, random)), []
         pace = 1 / (len(batches) * backups.leak)
         for batch in batches:
@@ -134,7 +140,7 @@ class SlateQ(Agent):
             adam.param_groups[0]["lr"] = self.settings.learning_rate / slowing
             loss, mean_error = self._loss(episodes, batch)
             adam.zero_grad()
-            loss.backward()
+            (loss + prior * self.network.prior()).backward()
             adam.step()
             self.network.level += pace * mean_error
             losses.append(loss.item())

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from trimtab.data.episodes import Observation, World
 from trimtab.data.episodes.world import NO_ITEM
 
+_SHRINKAGE = 30.0
 _SUREST = 15.0
 """Log-odds. Beyond them, single precision would lose a slate's other items."""
 
@@ -44,6 +45,11 @@ class ItemValues(nn.Module):
         nn.init.zeros_(self.heads.bias)
         self.register_buffer("level", torch.zeros(()))
         self.register_buffer("unit", torch.ones(()))
+
+    def prior(self) -> Tensor:
+        """Added to a log's total loss, so that a rare item is judged mostly by its features."""
+        tables = self.items.weight, self.own.weight, self.history.weight
+        return _SHRINKAGE * torch.stack([table.square().sum() for table in tables]).sum()
 
     def forward(self, seen: Observation) -> Appraisal:
         state = self.user(pad(seen.user, (0, 1), value=1.0))
