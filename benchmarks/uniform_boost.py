@@ -20,7 +20,8 @@ from trimtab.traffic.programme.spending import Spending
 
 @dataclass(frozen=True)
 class Tuning:
-    """The defaults graduated the most winners on seed 1000, of these forms and of 7 to 30 days."""
+    """The defaults graduated the most winners on seed 1000, of these forms and of 7 to 30 days.
+    With places, 20 days did better on seeds 1000 and 1001, and more places did better still."""
 
     form: str = "entry"
     """`added` multiplies the score; `entry` does so only to get on the page, which costs less;

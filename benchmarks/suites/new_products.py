@@ -170,8 +170,8 @@ def _headline(sums: Counter) -> dict[str, float]:
         "guarantees": sums["met"] + sums["missed"],
         "guarantees_met": sums["met"] / (sums["met"] + sums["missed"]),
         "guarantees_voided": sums["void"],
-        "good_items_suspended": sums["good", "suspended"] / sums["good"],
-        "poor_items_suspended": sums["poor", "suspended"] / sums["poor"],
+        "good_items_suspended": sums["good", "suspended"] / max(sums["good"], 1),
+        "poor_items_suspended": sums["poor", "suspended"] / max(sums["poor"], 1),
         "suspended_that_were_good": sums["good", "suspended"] / max(suspended, 1),
     }
 
