@@ -5,10 +5,10 @@ are 2% of the site's predicted sales, counted as what displaced items lose, and 
 impressions, which does not bind. One referee graduates the items of every arm by the programme's
 default rule. Items are ranked by their true orders per impression in the run with no programme.
 
-The uniform boost runs twice: `uniform`, and `uniform_places`, which has as many places in recall as
-the programme, filled alike from the new items of the request's category. In all arms an item with a
-place enters at the foot, is charged to the budget, and gains no natural standing by it. Ratios are
-over whichever of the two graduated more winners.
+The uniform boost runs three times: with no places in recall, with as many as the programme, and with
+ten, filled alike from the new items of the request's category. In all arms an item with a place
+enters at the foot, is charged to the budget, and gains no natural standing by it. Ratios are over
+whichever of the three graduated the most winners.
 
 - `winners_ratio`: items of the true top tenth graduated by day 14, over the uniform boost's; also
   `_over_ARM` for each. `_bar_N` is for a rule that asks N impressions where the default, which we
@@ -47,7 +47,11 @@ from trimtab.traffic.programme.settings import Recall, Settings
 DAYS, DEADLINE, BARS = 30, 14, (250, 1_000)
 SALES, IMPRESSIONS = 0.02, 0.15
 SCENARIO = load_scenario("launches", {"periods_per_day": 6})
-UNIFORM = {"uniform": Tuning(), "uniform_places": Tuning(days=20, places=Recall().places)}
+UNIFORM = {
+    "uniform": Tuning(),
+    "uniform_places": Tuning(days=20, places=Recall().places),
+    "uniform_ten_places": Tuning(days=20, places=10),
+}
 ABLATED_SEEDS = 1
 ABLATIONS = {
     "no_potential": {"admission": {"potential": 0}},
