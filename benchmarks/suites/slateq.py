@@ -97,7 +97,7 @@ def run(seed, quick):
         judge("random", RandomActor(InterestEvolution().world, own), own)
         judge("heuristic", ByQuality(), own)
         for name, (settings, servings) in TRAININGS.items():
-            agent, count = trained(settings, 2 if quick else 5, own)
+            agent, count = trained(settings, 4 if quick else 9, own)
             steps.append(count)
             for serving, paper in servings.items():
                 agent.settings = replace(agent.settings, serving=serving)

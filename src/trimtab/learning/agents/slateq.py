@@ -140,7 +140,7 @@ class SlateQ(Agent):
             adam.param_groups[0]["lr"] = self.settings.learning_rate / slowing
             loss, mean_error = self._loss(episodes, batch)
             adam.zero_grad()
-            (loss + prior * self.network.prior()).backward()
+            torch.autograd.backward(loss + prior * self.network.prior())
             adam.step()
             self.network.level += pace * mean_error
             losses.append(loss.item())

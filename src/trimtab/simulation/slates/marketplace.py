@@ -129,7 +129,7 @@ class Marketplace(SlateEnvironment):
         taken, rewards = np.zeros(slates.shape, bool), np.zeros(slates.shape)
         with located("environment.reward"):
             taken[where], rewards[where] = True, Columns.of(outcomes).finite(self._reward)
-        totals = {n: np.bincount(users, values, self.num_envs) for n, values in outcomes.items()}
+        totals = {n: np.bincount(users, v, len(slates)).astype(float) for n, v in outcomes.items()}
         ended = people.wait(np.arange(self.num_envs), self.np_random)
         return Response(taken, rewards, ended, totals)
 
@@ -137,13 +137,14 @@ class Marketplace(SlateEnvironment):
         """Each candidate's true rates, and its features, by the code that a policy runs."""
         people, inventory = self._people, self._site.inventory
         styles = self._site.population.styles[people.members]
-        truth, *known = rates(
+        truth, predicted, is_new_category, activity = rates(
             *(requests, offsets, items, people.users, people.tastes, styles),
             *(inventory.items, inventory.styles, self._odds, self._behaviour, self._model),
         )
         named = requests.copy()
         named["user"] = people.members[requests["user"]]
-        batch = offer.Offer(self._site, named, offsets, items, *known).batch(self._inputs.formulas)
+        known = offer.Offer(self._site, named, offsets, items, predicted, is_new_category, activity)
+        batch = known.batch(self._inputs.formulas)
         return truth, np.nan_to_num(self._inputs.per_row(batch), posinf=0, neginf=0)
 
     def _usual_features(self) -> Matrix:
