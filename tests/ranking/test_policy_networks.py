@@ -120,13 +120,23 @@ def test_a_list_network_sees_each_request_alone_in_an_order_of_its_own(log):
     np.testing.assert_allclose(pages.filter(position=1)["score"], totals, rtol=1e-5)
 
 
-def test_labels_are_coded_from_one_and_unknown_ones_as_zero():
-    inputs = Inputs((Input(Column("item_id"), labels=("007", "7")),))
+@pytest.mark.parametrize("hashed", [False, True])
+def test_labels_are_coded_from_one_and_unknown_ones_as_zero(hashed):
+    part = Input(Column("item_id"), labels=("007", "7"))
+    inputs = Inputs((part.hidden() if hashed else part,))
     network = PolicyNetwork(linear([1]), inputs, {"code": -1}, "row")
     policy = Policy({"code": Column("code")}, (Variant({"code": Number(1)}),), networks=(network,))
     with trimtab.Engine(policy) as engine:
         reply = engine.rank("r", {"item_id": ["x", "007", "7"]})
     assert (reply.items, reply.scores) == (["7", "007", "x"], [2, 1, 0])
+
+
+def test_a_new_policy_removes_only_the_networks_of_the_one_before(tmp_path):
+    (tmp_path / "network-mine.onnx").touch()
+    for policy, networks in (personalised(), 2), (personalised(), 2), (Policy.of("pctr"), 1):
+        save_policy(policy, tmp_path)
+        assert load_policy(tmp_path).networks == policy.networks
+        assert len(list(tmp_path.glob("*.onnx"))) == networks
 
 
 def test_a_damaged_or_missing_network_is_named(tmp_path):

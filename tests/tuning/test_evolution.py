@@ -6,14 +6,17 @@ import pytest
 from scipy.optimize import minimize
 
 import trimtab
-from tests.ranking.test_policy_networks import personalised
+from tests.ranking.test_policy_networks import linear, personalised
 from trimtab import InputError, Policy
 from trimtab.formula import Column, Number, parse
 from trimtab.jobs import live_evolution
+from trimtab.ranking.networks import Input, Inputs, PolicyNetwork
 from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Variant
 from trimtab.tuning.evolution import strategy
+from trimtab.tuning.evolution.evolver import Evolver
 from trimtab.tuning.evolution.knobs import Knobs
+from trimtab.tuning.goals import Goals
 
 NO_GUARDS = np.zeros((0, 3)), np.zeros(0)
 SIZE, USERS = 6, 3000
@@ -191,6 +194,18 @@ def test_a_call_that_is_cut_short_is_completed_by_the_next(tmp_path, monkeypatch
     stored.write_text(json.dumps(json.loads(stored.read_text()) | {"format_version": 2}))
     with pytest.raises(InputError, match="newer"):
         site.evolve()
+
+
+def test_the_control_carries_the_network_that_the_baseline_reads(tmp_path):
+    site = Site(tmp_path, start())
+    value = PolicyNetwork(linear([2]), Inputs((Input(Column("p")),)), {"value": 0}, "row")
+    trained = Policy(start().terms, start().variants, networks=(value,))
+    site.goals["goal"] |= {"baseline": "value", "networks": [trained]}
+    goals = Goals.read(site.goals)
+    evolver = Evolver(goals, Knobs.of(start(), None, {}))
+    control = evolver.arms(site.evolve())["control"][1]
+    rows = pl.DataFrame({"request_id": [1], "item_id": [1], "p": [0.25]})
+    assert trimtab.rank(control, rows)["score"].to_list() == [0.5]
 
 
 def test_a_bare_score_has_nothing_to_evolve(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from trimtab import progress
-from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.artefacts import to_json
 from trimtab.data.config import ConfigSource, read_config
 from trimtab.data.table import Aliases, TableSource
 from trimtab.errors import InputError
@@ -19,7 +19,7 @@ from trimtab.evaluation.experiments.spec import ExperimentSpec
 from trimtab.evaluation.experiments.study import Study, read_study
 from trimtab.jobs.live_trial import served_trial
 from trimtab.ranking.policy import Policy
-from trimtab.ranking.storage import FILE_NAME, policy_files
+from trimtab.ranking.storage import FILE_NAME, save_run
 from trimtab.tuning.segment_rules import find_rules
 
 POLICY = "policy"
@@ -96,15 +96,15 @@ def _written(result: Readout | Plan, out: Path) -> Readout | Plan:
     """An earlier policy may be in use, so it stays unless new rules replace it."""
     from trimtab.reports.experiment import experiment_report
 
-    files = {}
+    policy, files = None, {}
     if isinstance(result, Readout) and result.policy is not None and result.segments is not None:
         rules = [rule for rule in result.segments.rules if rule.confirmed]
         evidence = {"format_version": FORMAT_VERSION, "evidence": result.evidence, "rules": rules}
-        files = policy_files(result.policy, POLICY) | {_RULES: to_json(evidence)}
+        policy, files = result.policy, {_RULES: to_json(evidence)}
     elif (out / POLICY / FILE_NAME).exists():
         stale = f"{out / POLICY} is left from an earlier read-out. These figures do not confirm it."
         result = replace(result, notes=[stale, *result.notes])
     files["result.json"] = to_json(result.to_dict())
     files["report.html"] = experiment_report(result).encode()
-    write_files(out, files)
+    save_run(out, policy, files, POLICY)
     return result

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.artefacts import to_json
 from trimtab.data.config import ConfigSource, convert
 from trimtab.data.table import Aliases, TableSource
 from trimtab.data.toml_text import toml_text
@@ -14,7 +14,7 @@ from trimtab.engine.settings import CONTROL, Layer
 from trimtab.errors import InputError, located
 from trimtab.jobs.live_layers import live_scene, publish_layer
 from trimtab.jobs.live_scenes import served_in
-from trimtab.ranking.storage import FILE_NAME, policy_files
+from trimtab.ranking.storage import FILE_NAME, save_run
 from trimtab.tuning.exploring.planner import Wishes, plan_exploration
 from trimtab.tuning.exploring.result import ExplorationPlan
 from trimtab.tuning.goals import Goals
@@ -60,7 +60,7 @@ def explore(
         sections[f"layers.{LAYER}.arms"] = layer["arms"]
         files = {ARM_FILE: toml_text("Add this to the serving file.", sections).encode()}
         files |= {"result.json": to_json(plan.to_dict())}
-        write_files(folder, policy_files(plan.policy, "policy") | files)
+        save_run(folder, plan.policy, files)
     if live:
         arms = convert(_layer(plan, embedded(plan.policy), scenes), Layer)
         plan = replace(plan, release=publish_layer(live[0], LAYER, arms, "explore weights"))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from trimtab import progress
 from trimtab.data import names
-from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.artefacts import to_json
 from trimtab.data.config import ConfigSource, config_name, convert, read_config
 from trimtab.data.log import LogReader
 from trimtab.data.table import Aliases, TableSource
@@ -16,13 +16,13 @@ from trimtab.errors import located
 from trimtab.jobs import training_log
 from trimtab.learning.pareto.course import Course
 from trimtab.learning.pareto.policy import policy_of
-from trimtab.learning.pareto.result import ParetoResult, examine
+from trimtab.learning.pareto.result import ParetoResult, examine, neglected
 from trimtab.learning.pareto.settings import Balance, Settings
 from trimtab.learning.pareto.trainer import Trainer
 from trimtab.learning.training import Training
 from trimtab.prediction import settings as recipes
 from trimtab.prediction.leaks import refuse_named_outcomes, refuse_telling_features
-from trimtab.ranking.storage import policy_files
+from trimtab.ranking.storage import save_run
 from trimtab.reports.pareto import pareto_report
 
 
@@ -69,12 +69,12 @@ def pareto(
         rows_learnt=int(course.fitting.sizes.sum()),
         requests_judged=len(course.held_out.batch),
         curve=curve,
-        notes=course.notes,
+        notes=[*neglected(findings, chosen), *course.notes],
         policy=policy,
     )
     if out is not None:
         files = {"result.json": to_json(result.to_dict()), "report.html": pareto_report(result)}
-        write_files(Path(out), files | policy_files(policy, "policy"))
+        save_run(Path(out), policy, files)
     return result
 
 

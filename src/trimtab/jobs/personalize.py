@@ -4,18 +4,18 @@ import os
 from pathlib import Path
 
 from trimtab import progress
-from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.artefacts import to_json
 from trimtab.data.config import ConfigSource, read_config
 from trimtab.data.spec import resolved
 from trimtab.data.table import Aliases, TableSource
-from trimtab.errors import InputError, located
+from trimtab.errors import located
 from trimtab.jobs.live_scenes import served_in
 from trimtab.jobs.tune import results_folder
 from trimtab.learning.personal import personalizer
 from trimtab.learning.personal.plan import Rankers
 from trimtab.learning.personal.result import PersonalizeResult
 from trimtab.learning.training import Training
-from trimtab.ranking.storage import load_policy, policy_files
+from trimtab.ranking.storage import load_policy, save_run
 from trimtab.reports.personalization import personalization_report
 from trimtab.tuning.goals import Goals
 from trimtab.tuning.goals_file import GoalsFile
@@ -39,13 +39,9 @@ def personalize(
     `out` gets `policy/`, `report.html` and `result.json`, and `checkpoints/`, from which a run that
     was cut short goes on. Without a gain on held-out users, the policy has fixed weights.
     """
-    if out is not None and Path(out).is_file():
-        raise InputError(f"{out}: this is a file; the run needs a folder")
     training = Training(device, seed, epochs, checkpoints=Path(out, "checkpoints") if out else None)
     tables = {"candidates": candidates, "events": events, "items": items, "users": users}
     parsed = Goals.read(goals, seed, served_in, columns=columns, **tables)
-    if parsed.networks.names:
-        raise InputError(f"{parsed.name}: goal.networks: only `trimtab tune` takes these")
     result = personalizer.personalize(parsed, _rankers(goals, parsed), training)
     if out is not None:
         with progress.step("Writing the report"):
@@ -53,8 +49,7 @@ def personalize(
                 "result.json": to_json(result.to_dict()),
                 "report.html": personalization_report(result).encode(),
             }
-            files |= policy_files(result.policy, "policy") if result.policy else {}
-            write_files(results_folder(Path(out), result), files)
+            save_run(results_folder(Path(out), result), result.policy, files)
     return result
 
 

@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from trimtab import progress
-from trimtab.data.artefacts import to_json, write_files
+from trimtab.data.artefacts import to_json
 from trimtab.data.config import ConfigSource
 from trimtab.data.table import Aliases, TableSource
 from trimtab.errors import InputError
 from trimtab.jobs.live_scenes import served_in
-from trimtab.ranking.storage import policy_files
+from trimtab.ranking.storage import save_run
 from trimtab.reports.tuning import tuning_report
 from trimtab.tuning import tuner
 from trimtab.tuning.goals import Goals
@@ -42,8 +42,7 @@ def tune(
                 "result.json": to_json(result.to_dict()),
                 "report.html": tuning_report(result).encode(),
             }
-            files |= policy_files(result.policy, "policy") if result.policy else {}
-            write_files(results_folder(Path(out), result), files)
+            save_run(results_folder(Path(out), result), result.policy, files)
     return result
 
 

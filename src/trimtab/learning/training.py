@@ -44,6 +44,9 @@ class Training:
         for name in ("epochs", "patience"):
             if getattr(self, name) < 1:
                 raise InputError(f"{name}: must be at least 1")
+        for folder in self.checkpoints.parents if self.checkpoints else ():
+            if folder.is_file():  # or else the first epoch would be lost
+                raise InputError(f"{folder}: this is a file; the run needs a folder")
 
 
 @dataclass

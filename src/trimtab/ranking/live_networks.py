@@ -30,12 +30,14 @@ class _Buffers(threading.local):
 class LiveNetwork:
     def __init__(self, network: PolicyNetwork, eligible: Formula | None) -> None:
         self._network, inputs = network, network.inputs
+        self._buffers: _Buffers | None = None
+        if network.scope != "request" or any(part.hashed for part in inputs.parts):
+            return
         formulas = list(map(_as_number, inputs.parts))
         once = Program([Number(1), *(formulas[at] for at in inputs.plain)])
         each = Program([eligible or Number(1), *(formulas[at] for at in inputs.summarised)])
         self._once, self._each = Inputs(once.inputs, {}), Inputs(each.inputs, {})
-        self._buffers: _Buffers | None = None
-        if network.scope == "request" and self._once.are_readable and self._each.are_readable:
+        if self._once.are_readable and self._each.are_readable:
             with suppress(RuntimeError):
                 self._buffers = _Buffers(network)
         self._settings: tuple[np.ndarray, ...] = (

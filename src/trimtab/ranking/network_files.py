@@ -12,15 +12,27 @@ from trimtab.formula import parse
 from trimtab.ranking.network_inputs import Input, Inputs, Summary
 from trimtab.ranking.networks import PolicyNetwork, Scope
 
+NETWORK_FILE = r"^network-[0-9a-f]{16}\.onnx$"
+
 
 class StoredInput(Section, frozen=True, omit_defaults=True):
     formula: str
     summary: Summary | None = None
     labels: list[str] | None = None
+    hashed: bool = False
+
+    @classmethod
+    def of(cls, part: Input) -> Self:
+        labels = None if part.labels is None else list(part.labels)
+        return cls(str(part.formula), part.summary, labels, part.hashed)
+
+    def loaded(self) -> Input:
+        labels = None if self.labels is None else tuple(self.labels)
+        return Input(parse(self.formula), self.summary, labels, self.hashed)
 
 
 class StoredNetwork(Section, frozen=True, omit_defaults=True):
-    file: Annotated[str, Meta(pattern=r"^network-[0-9a-f]{16}\.onnx$")]
+    file: Annotated[str, Meta(pattern=NETWORK_FILE)]
     """Named by its content, so that writing a new policy never spoils the one in its place."""
     scope: Scope
     inputs: Annotated[list[StoredInput], Meta(min_length=1)]
@@ -29,10 +41,7 @@ class StoredNetwork(Section, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, network: PolicyNetwork) -> Self:
-        inputs = [
-            StoredInput(str(p.formula), p.summary, None if p.labels is None else list(p.labels))
-            for p in network.inputs.parts
-        ]
+        inputs = list(map(StoredInput.of, network.inputs.parts))
         outputs = {name: float(value) for name, value in network.outputs.items()}
         return cls(_name(network.content), network.scope, inputs, outputs, network.content)
 
@@ -44,10 +53,7 @@ class StoredNetwork(Section, frozen=True, omit_defaults=True):
                 raise InputError(f"{error.strerror}. Copy the policy's whole folder.") from None
             if _name(content) != self.file:
                 raise InputError("damaged" if content else "give the policy's folder, to read it")
-            parts = tuple(
-                Input(parse(p.formula), p.summary, None if p.labels is None else tuple(p.labels))
-                for p in self.inputs
-            )
+            parts = tuple(part.loaded() for part in self.inputs)
         return PolicyNetwork(content, Inputs(parts), self.outputs, self.scope)
 
 

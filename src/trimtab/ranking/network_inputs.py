@@ -1,8 +1,9 @@
 """What a policy's network reads: one piece of code for training, replay and serving."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Literal, get_args
 
 import numba
@@ -25,6 +26,8 @@ class Input:
     """Over those of the request's candidates that have a value."""
     labels: tuple[str, ...] | None = None
     """Makes the input the place of the formula's text among these, from 1. Any other text is 0."""
+    hashed: bool = False
+    """The labels are `digest`s of the texts, so that a policy's file names no user."""
 
     def __post_init__(self) -> None:
         if self.summary and self.labels is not None:
@@ -35,7 +38,16 @@ class Input:
         return {label: place for place, label in enumerate(self.labels or (), start=1)}
 
     def codes(self, columns: Columns) -> Floats:
-        return evaluate_text(self.formula, columns).map(lambda label: self._places.get(label, 0))
+        key = digest if self.hashed else str
+        return evaluate_text(self.formula, columns).map(lambda text: self._places.get(key(text), 0))
+
+    def hidden(self) -> "Input":
+        """The same input, with its labels hashed."""
+        return replace(self, labels=tuple(map(digest, self.labels or ())), hashed=True)
+
+
+def digest(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

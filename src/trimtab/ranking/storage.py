@@ -1,7 +1,9 @@
 """A policy's folder: a JSON file of formulas, and any ONNX networks. Reading it runs no code."""
 
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +14,7 @@ from trimtab.data.artefacts import read_json, to_json, write_files
 from trimtab.data.config import Section, convert
 from trimtab.errors import InputError, located
 from trimtab.formula import Formula, Number, fields, parse
-from trimtab.ranking.network_files import StoredNetwork
+from trimtab.ranking.network_files import NETWORK_FILE, StoredNetwork
 from trimtab.ranking.page import MAX_SLOTS, Page
 from trimtab.ranking.policy import Policy, ShiftLimit, Variant
 
@@ -61,16 +63,25 @@ def to_stored(policy: Policy) -> StoredPolicy:
     )
 
 
-def policy_files(policy: Policy, folder: str = ".") -> dict[str, bytes]:
-    """The folder's contents, for `write_files` to store together with a report."""
+def save_run(
+    folder: Path, policy: Policy | None, files: Mapping[str, bytes], under: str = "policy"
+) -> None:
+    """The policy with its evidence, whole or not at all. An earlier policy's networks then go."""
+    if policy is None:
+        return write_files(folder, files)
     stored = to_stored(policy)
-    networks = {f"{folder}/{network.file}": network.content for network in stored.networks}
+    own = {network.file: network.content for network in stored.networks}
     apart = replace(stored, networks=[replace(each, content=b"") for each in stored.networks])
-    return {f"{folder}/{FILE_NAME}": to_json(apart)} | networks  # the first is put in place last
+    own = {FILE_NAME: to_json(apart)} | own  # the first is put in place last
+    write_files(folder, {**{f"{under}/{name}": own[name] for name in own}, **files})
+    for path in (folder / under).iterdir():
+        if re.match(NETWORK_FILE, path.name) and path.name not in own:
+            with suppress(OSError):  # the new policy is in place, and never reads it
+                path.unlink()
 
 
 def save_policy(policy: Policy, folder: str | os.PathLike[str]) -> None:
-    write_files(Path(folder), policy_files(policy))
+    save_run(Path(folder), policy, {}, ".")
 
 
 def load_policy(source: Policy | Mapping[str, Any] | str | os.PathLike[str]) -> Policy:

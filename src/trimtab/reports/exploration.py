@@ -15,8 +15,8 @@ def plan_summary(plan: ExplorationPlan, out: Path) -> str:
     days = f", or {count(plan.days)} days with {percent(plan.share, 0)} of users" * bool(plan.days)
     headline = (
         f"Explore for {count(plan.requests)} requests{days}. If personalised weights can add "
-        f"{percent(plan.gain)} of today's {plan.goal} to fixed ones, that gives a "
-        f"{percent(plan.power, 0)} chance of learning and confirming it."
+        f"{percent(plan.gain)} of today's {plan.goal} to fixed ones, the chance of "
+        f"learning and confirming that is {percent(plan.power, 0)}."
     )
     weights = [
         [name, number(weight), interval(plan.ranges[name], number) if name in plan.ranges else ""]

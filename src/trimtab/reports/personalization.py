@@ -1,9 +1,11 @@
 """The report of `personalize`, and its summary. See `templates/personalization/`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from markupsafe import Markup
 
+from trimtab.figures import number
 from trimtab.learning.personal.result import FrontierPoint, Kind, PersonalizeResult
 from trimtab.reports.charts import Axis, Dots, Line, Tone, plot
 from trimtab.reports.formatting import paragraph
@@ -19,9 +21,13 @@ def personalization_report(result: PersonalizeResult) -> str:
 
 
 def personalization_summary(result: PersonalizeResult) -> str:
-    slicings = result.slicings[:_MOST_SUMMARISED] if result.personalised else []
-    lines = ["\nWeights by segment", *(paragraph(slicing.words, "- ") for slicing in slicings)]
-    return "\n".join([tuning_summary(result), *(lines if slicings else [])])
+    if not result.personalised:
+        return tuning_summary(result)
+    fixed = ", ".join(f"{name}={number(value)}" for name, value in result.weights.items())
+    lines = [slicing.words for slicing in result.slicings[:_MOST_SUMMARISED]]
+    lines.append(f"Requests that lack any of the state get the fixed weights: {fixed}.")
+    summary = tuning_summary(replace(result, weights={}))
+    return "\n".join([summary, "\nWeights by segment", *(paragraph(line, "- ") for line in lines)])
 
 
 def _comparison_plot(result: PersonalizeResult) -> Markup:

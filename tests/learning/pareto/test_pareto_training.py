@@ -17,7 +17,7 @@ from trimtab.data.log import LogReader
 from trimtab.jobs.pareto import read_course
 from trimtab.learning.pareto.judging import Judge
 from trimtab.learning.pareto.ranker import scores_of
-from trimtab.learning.pareto.result import examine
+from trimtab.learning.pareto.result import examine, neglected
 from trimtab.learning.pareto.settings import Balance, Settings
 from trimtab.learning.pareto.trainer import Trainer
 from trimtab.learning.training import Training
@@ -160,6 +160,12 @@ print(json.dumps([[p.items, p.scores] for p in [*pages, alone]] + ["torch" in sy
     assert known == [offline["item_id"].to_list(), pytest.approx(offline["score"].to_list())]
 
 
+def test_the_policy_names_no_user(run):
+    stored = (run / "policy" / "policy.json").read_text()
+    assert '"i1"' in stored
+    assert '"u1"' not in stored
+
+
 def test_the_report_has_weights_by_user_group_and_content_type(run):
     result, page = json.loads((run / "result.json").read_text()), (run / "report.html").read_text()
     assert list(result["user_groups"]) == ["rows in the user's history", "region"]
@@ -192,6 +198,8 @@ def test_each_method_keeps_its_weights_and_a_single_objective_wins_its_own(log):
         lifts = [each.orders["this policy"].lifts[name].value for each in (own, other)]
         assert lifts[0] > lifts[1] + 0.03
     assert found("mgda").weights["dwell"] < 0.4  # its gradients are the larger
+    (note,) = neglected(clicks, settings)  # as if PAPERec had chosen these weights
+    assert "floors = { dwell" in note
     assert found("pe-ltr", floors={"dwell": 0.9}).weights["dwell"] >= 0.9 - 1e-6
 
 
@@ -241,6 +249,12 @@ def test_three_objectives_from_events_without_users_or_positions(log):
     found = examine(ranker, course, settings, 0)
     assert found.weights["long"] >= 0.3
     assert found.orders["this policy"].hypervolume.low > 0
+
+
+def test_candidates_that_cannot_be_judged_are_noted(log):
+    shown = pl.when(pl.col("position") <= 3).then(pl.col("position", "clicked", "dwell"))
+    notes = course_of(log.with_columns(shown))[0].notes
+    assert any(note.startswith("40% of the held-out candidates") for note in notes)
 
 
 def test_outcomes_are_reweighted_by_exposure(log):

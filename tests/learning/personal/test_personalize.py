@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -7,11 +8,15 @@ from typer.testing import CliRunner
 
 import trimtab
 from trimtab.cli import app
+from trimtab.data.log import LogReader
 from trimtab.data.toml_text import toml_text
 from trimtab.formula import Number, parse
+from trimtab.learning.personal.state import declared_state
+from trimtab.ranking.networks import Inputs
 from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Variant
 from trimtab.ranking.storage import save_policy
+from trimtab.tuning.goals import Goals
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +37,8 @@ def test_personalised_weights_truly_beat_fixed_ones_and_keep_the_guardrail(run, 
     assert ours[1] > 1.05 * fixed[1] > 1.1 * today[1]
     low, high = result.metrics["new_orders"].change_interval
     assert low < ours[1] / today[1] - 1 < high
+    told = re.search(r"would see .* \((.*)% to (.*)%\)", " ".join(result.notes))
+    assert float(told[1]) < 100 * (ours[1] - fixed[1]) / today[1] < float(told[2])
 
 
 def test_the_exported_network_gives_the_weights_that_were_judged(run, shop):
@@ -57,6 +64,38 @@ def test_an_unknown_user_or_a_missing_feature_gets_the_fixed_weights(run, shop, 
     score = pl.col("p") * (1 + result.weights["weight_new"] * pl.col("is_new"))
     best = stranger.select(score.top_k(3).sum().over("request_id")).sum().item() / 8
     assert ranked["score"].sum() == pytest.approx(best)
+
+
+@pytest.mark.parametrize(
+    ("state", "known"),
+    [
+        (['region == "north"'], [True, False, False]),
+        (["user_count"], [True, False, False]),
+        (["user_click_total"], [True, True, False]),
+        (['coalesce(region, "") == "north"'], [True, True, True]),
+    ],
+)
+def test_a_stranger_is_noticed_where_no_number_is_missing(shop, state, known):
+    """The requests are of a known user, of a stranger, and of nobody."""
+    log = shop.log.head(3).with_columns(
+        request_id=pl.Series([0, 1, 2]),
+        user_id=pl.Series([0, -1, None]),
+        user_count=pl.Series([4, 0, 0]),
+        user_click_total=0,
+    )
+    goals = Goals.read(shop.goals(data={"candidates": log}, state=state))
+    reader = LogReader(goals.data)
+    inputs = Inputs(declared_state(goals, reader))
+    found = inputs.per_request(reader.read(inputs.formulas).batch)
+    assert np.isfinite(found).all(axis=1).tolist() == known
+
+
+@pytest.mark.parametrize("job", [trimtab.explore, trimtab.personalize])
+def test_goals_that_read_a_network_are_refused(run, shop, job):
+    goals = shop.goals()
+    goals["goal"]["networks"] = [run[1]]
+    with pytest.raises(trimtab.InputError, match=r"goal\.networks: personalised weights cannot"):
+        job(goals)
 
 
 def test_the_report_has_the_validations_and_the_three_frontiers(run):

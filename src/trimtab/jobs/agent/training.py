@@ -21,7 +21,7 @@ from trimtab.learning.agents.storage import load_agent, save_agent
 from trimtab.learning.simulators.fidelity import LEAST_USERS, Simulating
 from trimtab.learning.training import Training
 from trimtab.ranking.policy import Policy
-from trimtab.ranking.storage import policy_files
+from trimtab.ranking.storage import save_run
 from trimtab.recall import storage
 from trimtab.recall.columns import FUSION
 from trimtab.reports.fidelity import fidelity_page
@@ -119,9 +119,9 @@ def _write(agent: Agent, course: Course, name: str, folder: Path) -> Path:
         "data": tables | {"columns": columns or None},
         "scenes.default": scene,
     }
-    files = policy_files(replace(served, columns=data.columns), "policy") | agent.reports
+    files = agent.reports | {SERVING_FILE: toml_text(title, serving).encode()}
     save_agent(agent, course.plans[name].kind, folder)
-    write_files(folder, files | {SERVING_FILE: toml_text(title, serving).encode()})
+    save_run(folder, replace(served, columns=data.columns), files)
     return folder / ("recall" if "recall" in scene else "policy")
 
 

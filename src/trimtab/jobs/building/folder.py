@@ -14,7 +14,7 @@ from trimtab.engine.events import BUILT_IN_TYPES
 from trimtab.engine.release import BUILD_FILE, SERVING_FILE
 from trimtab.jobs.building.settings import ShopFile
 from trimtab.prediction.model import model_files
-from trimtab.ranking.storage import policy_files
+from trimtab.ranking.storage import save_run
 from trimtab.recall import storage
 from trimtab.reports.building import BuildResult, build_page
 from trimtab.reports.tuning import tuning_report
@@ -32,7 +32,6 @@ def write_run(out: Path, result: BuildResult, file: ShopFile, shop: Shop) -> Non
         "report.html": build_page(result).encode(),
         "tuning.html": tuning_report(result.tuning).encode(),
         **model_files(result.model, "model"),
-        **policy_files(result.tuning.policy, "policy"),
     }
     data, tables = file.data, dict[str, Any](items=ITEMS_FILE)
     paths = data.items if isinstance(data.items, list) else [data.items]
@@ -54,7 +53,7 @@ def write_run(out: Path, result: BuildResult, file: ShopFile, shop: Shop) -> Non
     title = "Each build writes this file anew, so add arms and scenes to a copy."
     files[SERVING_FILE] = toml_text(title, serving).encode()
     storage.save(result.recall, out / "recall")
-    write_files(out, files)
+    save_run(out, result.tuning.policy, files)
 
 
 def write_failure(out: Path, result: BuildResult) -> None:

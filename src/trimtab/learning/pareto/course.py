@@ -13,6 +13,7 @@ from trimtab.data.columns import Columns
 from trimtab.data.hashing import Purpose, uniform
 from trimtab.data.split import TimeSplit, UserSplit
 from trimtab.errors import InputError
+from trimtab.figures import percent
 from trimtab.learning.pareto.features import Features
 from trimtab.learning.pareto.lists import Lists, Rows
 from trimtab.learning.pareto.settings import Settings
@@ -89,6 +90,11 @@ class Course:
             _, starts, sizes = np.unique(requests, return_index=True, return_counts=True)
             return Lists.cut(rows[torch.tensor(at)], starts, sizes, settings.model.list_length)
 
+        if (unseen := 1 - judged.sum() / batch.sizes[held].sum()) > _MOST_INCOMPLETE:
+            notes.append(
+                f"{percent(unseen, 0)} of the held-out candidates have no outcome. The policy will "
+                "rank such ones too, and these figures cannot say how well, so try it in an arm."
+            )
         later = batch.keep_rows(judged)
         later = later.keep_requests(later.sizes > 0)
         held_out = HeldOut(

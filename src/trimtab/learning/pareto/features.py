@@ -96,6 +96,10 @@ class Features:
             Input(log.recipe.column(name), labels=own)
             for name, own in zip(columns, known, strict=True)
         ]
+        labels = [
+            part.hidden() if name in (chosen.user, names.USER) else part
+            for name, part in zip(columns, labels, strict=True)
+        ]
         inputs = Inputs((*labels, *(i for n in chosen.numbers for i in _gapless(log, n, learnt))))
         codes, numbers = np.hsplit(inputs.per_row(log.batch), [len(labels)])
 

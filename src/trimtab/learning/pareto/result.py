@@ -7,6 +7,7 @@ import numpy as np
 
 from trimtab.arrays import Floats
 from trimtab.data import names
+from trimtab.figures import percent
 from trimtab.learning.pareto.course import Course
 from trimtab.learning.pareto.groups import Group, divided, groups, quarters
 from trimtab.learning.pareto.judging import Judge
@@ -17,6 +18,8 @@ from trimtab.prediction.quality import Figure
 from trimtab.ranking.policy import Policy
 
 FORMAT_VERSION = 1
+_NEGLECTED = 0.2
+"""Of an even share."""
 POLICY, MEAN_WEIGHTS = "this policy", "its mean weights for everyone"
 
 
@@ -58,6 +61,18 @@ class ParetoResult(Findings):
     def to_dict(self) -> dict[str, Any]:
         stored = {f.name: getattr(self, f.name) for f in fields(self) if f.repr}
         return {"format_version": FORMAT_VERSION, **stored}
+
+
+def neglected(findings: Findings, settings: Settings) -> list[str]:
+    """The least norm may all but drop an objective, which is seldom what a team wants."""
+    return [
+        f"The objective {name} got a weight of only {percent(weight, 0)}. To keep it in play, set "
+        f"floors = {{ {name} = … }} under [balance], for paperec or pe-ltr."
+        for name, weight in findings.weights.items()
+        if settings.balance.method != "fixed"
+        and name not in settings.balance.floors
+        and weight * len(findings.weights) < _NEGLECTED
+    ]
 
 
 def examine(ranker: Ranker, course: Course, settings: Settings, seed: int) -> Findings:

@@ -89,6 +89,17 @@ def _judged(result: PersonalizeResult, learned: Learned, found: Found) -> Person
     ends = zip(study.log.box.names, study.rival.dial, strict=True)
     if pinned := [name for name, action in ends if not 1e-3 < action < 1 - 1e-3]:
         notes.append(f"The best fixed {', '.join(pinned)} is at an end of the explored range.")
+    if result.personalised:
+        goal = str(goals.maximize)
+        ours, fixed, today = (
+            each[EVERYONE][0][goal] for each in (new, study.measure(study.rival.policy), old)
+        )
+        direct = (ours - fixed) * (1 / (abs(today.value) or 1))
+        notes.append(
+            f"A test against the fixed weights would see {change(direct.value)} of today's {goal} "
+            f"({interval(direct.interval())}). The gain also counts what each leaves unspent of "
+            "the guardrails."
+        )
     if result.personalised and study.fixed.found is not study.rival:
         notes.append(
             "The fixed weights that it falls back on are not shown to keep the guardrails."

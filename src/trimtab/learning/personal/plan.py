@@ -11,6 +11,7 @@ from trimtab.learning.personal.state import declared_state
 from trimtab.ranking.networks import Input
 from trimtab.ranking.policy import Policy, without_logged_exposure
 from trimtab.simulation.drawn_weights import exploring
+from trimtab.tuning.exploring.planner import check_personalisable
 from trimtab.tuning.goals import Goals
 
 MOST_WEIGHTS = 6
@@ -101,10 +102,7 @@ class Plan:
 
 def _check_goals(goals: Goals) -> None:
     spec = goals.file.personalize
-    if goals.maximize is None:
-        raise InputError("goal.maximize: name the metric that personalised weights are to raise")
-    if not goals.data.holdout:
-        raise InputError("data.holdout: a gain can be shown only on held-out users; set it above 0")
+    check_personalisable(goals)
     if goals.shape:
         raise InputError("policy: give the score that explored under [personalize] instead")
     if spec.score and spec.policy:

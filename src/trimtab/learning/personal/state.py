@@ -1,7 +1,9 @@
 """What the network knows of a request: its user, its context, and summaries of its candidates."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
@@ -15,7 +17,7 @@ from trimtab.data.columns import Columns
 from trimtab.data.log import LogReader
 from trimtab.data.shards import Shards
 from trimtab.errors import InputError
-from trimtab.formula import Column, Text, evaluate, evaluate_text
+from trimtab.formula import Call, Column, Formula, Text, call, evaluate, evaluate_text, fields, walk
 from trimtab.ranking.networks import Input, Inputs
 from trimtab.ranking.policy import without_logged_exposure
 from trimtab.tuning.goals import Goals
@@ -28,6 +30,12 @@ EMPTY = 1
 """What an input makes of an empty text."""
 _FARTHEST = 4.0
 """Standard deviations. A value beyond what training saw must not steer the network further."""
+_SHOWN = "user_count"
+_HISTORY = re.compile(r"user_(count|.+_total|.+_rate)|(module_)?activity_\d+d(_level)?")
+
+
+class KnownUser(Input):
+    """1 for a known user. For any other it is missing, which brings the fixed weights."""
 
 
 def declared_state(goals: Goals, reader: LogReader) -> tuple[Input, ...]:
@@ -55,7 +63,28 @@ def declared_state(goals: Goals, reader: LogReader) -> tuple[Input, ...]:
         parts += [Input(rate, summary) for rate in rates for summary in ("mean", "max")]
     for summary, listed in (spec.summaries or {}).items():
         parts += [Input(goals.data.formula(s, "personalize.summaries"), summary) for s in listed]
-    return tuple(dict.fromkeys(parts))
+    return tuple(dict.fromkeys([*parts, *_known_user(parts, reader)]))
+
+
+def _known_user(parts: Sequence[Input], reader: LogReader) -> list[Input]:
+    """A stranger has counts of 0, and fails comparisons of text, so no gap might betray one."""
+    table = reader.attributes.get(names.USER)
+    attributes = set(table.columns if table else ()) - set(reader.candidates.columns)
+    formulas = [p.formula for p in parts if not p.summary and not _fills_gaps(p.formula)]
+    if any(isinstance(formula, Column) and formula.name in attributes for formula in formulas):
+        return []
+    read = Inputs(tuple(p for p in parts if p.formula in formulas)).formulas
+    signs = [call("!=", Column(name), "") for name in fields(read).texts if name in attributes]
+    history = [name for name in fields(read).numbers if _HISTORY.fullmatch(name)]
+    if _SHOWN in history:
+        signs.append(call(">", Column(_SHOWN), 0))
+    elif history and not signs and names.USER in reader:
+        signs.append(call("!=", Column(names.USER), ""))
+    return [KnownUser(call("nullif", reduce(partial(call, "or"), signs), 0))] if signs else []
+
+
+def _fills_gaps(formula: Formula) -> bool:
+    return any(isinstance(part, Call) and part.name == "coalesce" for part in walk(formula))
 
 
 def _is_trait(cells: pl.Series) -> bool:
@@ -118,6 +147,8 @@ def state_of(inputs: Inputs, batch: Batch) -> np.ndarray:
 
 
 def name_of(part: Input) -> str:
+    if isinstance(part, KnownUser):
+        return "a known user"
     plain = part.formula.name if isinstance(part.formula, Column) else str(part.formula)
     return f"{part.summary}({plain})" if part.summary else plain
 

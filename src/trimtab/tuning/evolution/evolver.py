@@ -44,8 +44,9 @@ class Evolver:
 
     def arms(self, state: Evolution) -> dict[str, tuple[float, Policy]]:
         """Each one's share of the users who take part, and its policy."""
-        start, baseline = self.knobs.start, self.goals.baseline
-        control = start if baseline is None else Policy.of(baseline, start.page, start.seed)
+        control = start = self.knobs.start
+        if (baseline := self.goals.baseline) is not None:
+            control = self.goals.networks.carried_by(Policy.of(baseline, start.page, start.seed))
         arms, share = {CONTROL_ARM: (_CONTROL_SHARE, control)}, 1 - _CONTROL_SHARE
         for pair, direction in zip(self.pairs, self._directions(state), strict=True):
             for name, sign in zip(pair, (1, -1), strict=True):

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from trimtab.data.artefacts import read_json, to_json, write_files
+from trimtab.data.artefacts import read_json, to_json
 from trimtab.data.config import convert
 from trimtab.errors import located
 from trimtab.ranking.policy import Policy
-from trimtab.ranking.storage import policy_files
+from trimtab.ranking.storage import save_run
 from trimtab.tuning.goals_file import EvolveSpec
 
 FILE_NAME = "evolution.json"
@@ -90,7 +90,7 @@ class Evolution(Struct, frozen=True, kw_only=True):
         return {k: v for k, v in msgspec.to_builtins(self).items() if k != "start"}
 
     def save(self, folder: Path, policy: Policy) -> None:
-        write_files(folder, {FILE_NAME: to_json(self)} | policy_files(policy, "policy"))
+        save_run(folder, policy, {FILE_NAME: to_json(self)})
 
     @classmethod
     def load(cls, folder: Path) -> "Evolution | None":

@@ -108,17 +108,27 @@ def plan_exploration(goals: Goals, wishes: Wishes) -> ExplorationPlan:
     )
 
 
-def _check(goals: Goals) -> None:
+def check_personalisable(goals: Goals) -> None:
+    """What `personalize` would refuse must be refused before any traffic is spent."""
     if goals.maximize is None:
         raise InputError("goal.maximize: name the metric that personalised weights are to raise")
+    if not goals.data.holdout:
+        raise InputError("data.holdout: a gain can be shown only on held-out users; set it above 0")
+    if goals.file.goal.networks:
+        raise InputError(
+            "goal.networks: personalised weights cannot read another network's outputs. Send and "
+            "log them as columns, or use `trimtab tune`."
+        )
+
+
+def _check(goals: Goals) -> None:
+    check_personalisable(goals)
     if goals.shape or goals.file.personalize.score:
         raise InputError(
             "a plan draws the weights that tuning gives the metrics, so leave out [policy] and "
             "personalize.score"
         )
-    if not goals.data.holdout:
-        raise InputError("data.holdout: a gain can be shown only on held-out users; set it above 0")
-    for part in goals.metrics.parts(goals.maximize):
+    for part in goals.metrics.parts(str(goals.maximize)):
         if part not in goals.metrics.observed:
             raise InputError(f"metrics.{part}: exploring learns from outcomes, so give `observed`")
 
