@@ -130,6 +130,18 @@ def test_a_changed_items_table_takes_effect(run, tmp_path):
         assert rows.filter(item_id=varied)["price"].item() == pytest.approx(cheaper["price"].item())
 
 
+@pytest.mark.parametrize(
+    ("score", "is_offered"), [("pctr * price", False), ("pctr * coalesce(price, 1e9)", True)]
+)
+def test_an_item_that_loses_its_price_fails_no_request(run, tmp_path, score, is_offered):
+    scene = {"recall": str(run / "recall"), "model": str(run / "model"), "score": score}
+    known = ~pl.col("item_id").str.ends_with("1")
+    items = ITEMS.with_columns(pl.when(known).then("price"))
+    with trimtab.Engine({"scenes": {"default": scene}}, tmp_path, items=items) as engine:
+        page = engine.recommend("u1", "i3").items
+    assert (len(page), any(item.endswith("1") for item in page)) == (10, is_offered)
+
+
 def test_campaigns_have_places_in_recall_but_not_for_suspended_items(engine):
     def placed():
         rows = logged(engine, engine.recommend("u1", "i3").request_id)
@@ -164,6 +176,36 @@ def test_the_programme_has_places_where_its_items_are_relevant(engine):
     assert eventually(lambda: engine.programme.places().items)
     assert [place.item_id for place in engine.programme.places().items] == ["i398"]
     assert (placed(near), placed(far)) == (["i398"], [])
+
+
+def test_items_newer_than_the_build_get_their_places_and_serve_as_anchors(run, tmp_path):
+    def candidates(anchor):
+        rows = logged(engine, engine.recommend(anchor_id=anchor).request_id)
+        return dict(rows.select("item_id", "sources").rows())
+
+    def shelves_beside(anchor):
+        return {int(item[1:]) // 40 for item in engine.recommend(anchor_id=anchor).items}
+
+    ITEMS.write_csv(items := tmp_path / "items.csv")
+    rows = [("on sale", 9.0, "other", 1), ("gone", 9.0, "c0", 0), ("launch", 20.0, "c3", 1)]
+    newer = pl.DataFrame(rows, ITEMS.schema, orient="row")
+    with trimtab.Engine(run, tmp_path / "state", items=str(items)) as engine:
+        before = candidates("i3")
+        terms = {"items": 'item_id in ["on sale", "gone"]', "start": time.time() - 60}
+        terms |= {"end": time.time() + DAY, "goal": {"metric": "impressions", "total": 100}}
+        pl.concat([newer, ITEMS]).write_csv(items)
+        assert eventually(lambda: shelves_beside("launch") == {3})
+        assert candidates("i3") == before
+
+        engine.campaigns.book("sale", terms, force=True, quote=False)
+        assert eventually(lambda: candidates("i3").get("on sale") == "campaign")
+        terms = {"budget": {"sales": 1e9}, "graduation": {"impressions": 1e12}}
+        engine.programme.start(terms | {"items": 'item_id == "launch"'})
+        engine.overrides.direct("prioritise", "launch")
+        assert eventually(lambda: candidates("i121").get("launch") == "campaign")
+        assert {"gone", "launch"}.isdisjoint(candidates("i3"))
+        assert "launch" not in candidates("launch")
+        assert not trimtab.parity(engine.folder, last=3, items=items).differing
 
 
 def test_a_rebuild_swaps_in_under_load_and_rolls_back_without_its_files(engine, run, tmp_path):

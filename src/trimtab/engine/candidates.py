@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trimtab.arrays import Ints
+from trimtab.arrays import Floats, Ints
 from trimtab.data import names
 from trimtab.data.batch import Batch
 from trimtab.data.columns import Columns
@@ -85,8 +85,8 @@ class Candidates:
                 advice = suggestion(name, [*self.columns, *self.constants])
                 raise FieldError(f"candidates.{name}", f"this column is needed. {advice}")
         return Columns(
-            {name: cells.numbers(self.cells(name), self._field(name)) for name in fields.numbers},
-            {n: self.coded.get(n) or cells.text(self.cells(n), n) for n in fields.texts},
+            {name: self._numbers(name) for name in fields.numbers},
+            {name: self.coded.get(name) or self._text(name) for name in fields.texts},
             np.arange(len(self.items)),
             vectors={name: self._vectors(name) for name in fields.vectors},
         )
@@ -144,6 +144,17 @@ class Candidates:
             items = columns[names.ITEM] = cells.ids(items)
             self.item_lines = "\n".join(items)
         self.items: list[str] = items
+
+    def _numbers(self, name: str) -> Floats:
+        if name in self.columns or not self.items:
+            return cells.numbers(self.cells(name), f"candidates.{name}")
+        return cells.numbers([self.constants.get(name)], self._field(name)).repeat(len(self.items))
+
+    def _text(self, name: str) -> Text:
+        if name in self.columns or not self.items:
+            return cells.text(self.cells(name), name)
+        labels = cells.text([self.constants.get(name)], name).labels
+        return Text(np.zeros(len(self.items), np.int32), labels)
 
     def _vectors(self, name: str) -> Vectors:
         try:

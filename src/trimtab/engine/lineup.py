@@ -132,7 +132,7 @@ class Loader:
 
         recall = self._recall(needs.scene.recall)
         recents = self.recents if self._has_agent(needs) else None
-        return Recommender(recall, self._items, features, booked, needs.memory, recents)
+        return Recommender(recall, self._items, features, booked, needs, recents)
 
     def _has_agent(self, needs: Needs) -> bool:
         plans = self._recall(needs.scene.recall).plans if needs.scene.recall else {}

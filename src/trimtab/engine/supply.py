@@ -41,6 +41,8 @@ class Supply:
         self._of_items = [name for name in wanted if name in (self._items or ())]
         self._of_users = [name for name in wanted if name in (self._users or ())]
         self._computed = [n for n in wanted if self._features and n in self._features.provides]
+        inputs = self._features.needs if self._features else Fields()
+        self._inputs = Fields(inputs.numbers, {names.ITEM: None} | inputs.texts)
         self._own = [
             name for name in (names.REQUEST, names.USER, names.TIMESTAMP) if name in wanted
         ]
@@ -76,9 +78,7 @@ class Supply:
 
     def _compute(self, candidates: Candidates, user_id: str | None, timestamp: float) -> None:
         if self._features and (missing := [n for n in self._computed if n not in candidates]):
-            inputs = self._features.needs
-            inputs = Fields(inputs.numbers, {names.ITEM: None} | inputs.texts)
-            known = candidates.read(inputs, optional=self._features.optional)
+            known = candidates.read(self._inputs, optional=self._features.optional)
             found = self._features.columns(missing, user_id, timestamp, known)
             candidates.columns |= {name: found[name] for name in missing}
             candidates.filled += missing

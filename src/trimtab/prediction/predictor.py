@@ -1,6 +1,8 @@
 """One LightGBM model of one target's rate at exposure 1."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -77,7 +79,7 @@ class Link:
         return cls(logistic, float(scale), float(1 / seen.exposures.max()) if binary else None)
 
 
-class Layout(Section, frozen=True):
+class Layout(Section, frozen=True, dict=True):
     """The trees' inputs: these numbers, then each label's place in its list, or missing."""
 
     numbers: list[str]
@@ -98,16 +100,27 @@ class Layout(Section, frozen=True):
         return [at for at, name in enumerate(self.names) if name in (*CROSSES, *self.labels)]
 
     def matrix(self, features: Columns, rows: Ints | slice) -> np.ndarray:
-        matrix = np.empty((len(features.source_rows[rows]), len(self.names)), np.float32, "F")
+        width = len(self.numbers) + len(self.labels)
+        matrix = np.empty((len(features.source_rows[rows]), width), np.float32, "F")
         if self.numbers and len(features) == len(matrix) <= _REQUEST_ROWS and type(rows) is slice:
-            matrix.T[: len(self.numbers)] = list(map(features.number, self.numbers))
+            cells = np.concatenate(list(map(features.number, self.numbers)))
+            matrix.T.reshape(-1)[: len(cells)] = cells
         else:
             for column, name in enumerate(self.numbers):
                 matrix[:, column] = features.number(name)[rows]
-        for column, (name, known) in enumerate(self.labels.items(), start=len(self.numbers)):
-            codes = features.text(name)[rows].codes_in(known)
-            matrix[:, column] = np.where(codes < 0, np.nan, codes)
+        return self.relabelled(matrix, features, rows)
+
+    def relabelled(self, matrix: np.ndarray, features: Columns, rows: Ints | slice) -> np.ndarray:
+        """Takes over the matrix of a layout that differs only in its lists of labels."""
+        for column, (name, places) in enumerate(self._places.items(), start=len(self.numbers)):
+            text = features.text(name)[rows].trimmed()
+            found = map(places.get, text.labels.tolist(), repeat(np.nan))
+            matrix[:, column] = np.fromiter(found, float, len(text.labels))[text.codes]
         return matrix
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, float]]:
+        return {name: dict(zip(known, count(0.0))) for name, known in self.labels.items()}
 
 
 @dataclass(frozen=True)
@@ -164,8 +177,9 @@ class Predictor:
         raw = self.booster.predict(self.layout.matrix(features, rows), num_threads=1)
         return np.minimum(np.asarray(raw) * self.scale, self.ceiling or np.inf)
 
-    def logits(self, features: Columns, rows: Ints | slice = slice(None)) -> Floats:
-        if not len(matrix := self.layout.matrix(features, rows)):
+    def logits(self, matrix: np.ndarray) -> Floats:
+        """Of its layout's matrix."""
+        if not len(matrix):
             return np.zeros(0)
         return np.asarray(self.booster.predict(matrix, raw_score=True, num_threads=1))
 

@@ -52,7 +52,15 @@ class Forest:
     def logits(
         self, inputs: Inputs, rows: Ints | slice, heads: Collection[str]
     ) -> dict[str, Floats]:
-        return {name: self.trees[name].logits(inputs.features, rows) for name in heads}
+        found, filled, matrix = {}, None, np.empty(0)
+        for name in heads:
+            layout = self.trees[name].layout
+            if layout.names == filled:
+                matrix = layout.relabelled(matrix, inputs.features, rows)
+            else:
+                filled, matrix = layout.names, layout.matrix(inputs.features, rows)
+            found[name] = self.trees[name].logits(matrix)
+        return found
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Channels, asked together: each gets its quota, and no item comes twice."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 
 import numba
@@ -41,15 +42,18 @@ class Recall:
         self.in_stock = np.array(catalogue.in_stock)
         self._quotas = np.array([plans[name].settings.quota for name in self.blended])
         self._fills = np.array([plans[name].settings.fill for name in self.blended])
+        self.is_natural = np.array([plans[name].kind != "campaign" for name in self.blended])
+        """Of each blended channel. A campaign's place says nothing of the item."""
         self.candidates = candidates or int(self._quotas.sum())
         # A channel's best may all be taken by others, so one that fills is asked for every place.
         depths = np.where(
             self._fills, self.candidates, np.minimum(3 * self._quotas, self.candidates)
         )
         self._asked = [
-            (self.channels[name].find, depth)
+            (self.channels[name], depth, len(catalogue))
             for name, depth in zip(self.blended, depths.tolist(), strict=True)
         ]
+        """Each channel, how many items it is asked for, and how many it knows."""
 
     @classmethod
     def build(
@@ -62,6 +66,17 @@ class Recall:
                 tables[name] = channel_kind(plan.kind).build(materials, plan.settings)
         return cls(materials.shop.catalogue, plans, tables, candidates)
 
+    def widened(self, today: Catalogue) -> "Recall":
+        """With today's newer items too, for the channels that need no history. It is not saved."""
+        if (catalogue := self.catalogue.followed_by(today)) is self.catalogue:
+            return self
+        wider = copy(self)
+        wider.catalogue, wider.in_stock, wider._asked = catalogue, np.array(catalogue.in_stock), []
+        for channel, depth, known in self._asked:
+            own = channel.widened(catalogue)
+            wider._asked.append((own, depth, len(catalogue)) if own else (channel, depth, known))
+        return wider
+
     def find(self, query: Query, allowed: Mask | None = None) -> Candidates:
         """`allowed` has an entry an item, and is by default the stock at building."""
         if allowed is None:
@@ -69,13 +84,14 @@ class Recall:
         elif allowed.shape != self.in_stock.shape:
             raise ValueError("`allowed` must have an entry for each item of the catalogue")
         spare = 1 + len(query.exclude)
-        lists = [find(query, allowed, depth + spare) for find, depth in self._asked]
+        lists = [own.find(query, allowed[:n], depth + spare) for own, depth, n in self._asked]
         return Candidates(
             *_blend(
                 np.concatenate([NO_ITEMS, *lists], dtype=np.int32),
                 np.array([len(found) for found in lists]),
                 self._quotas,
                 self._fills,
+                self.is_natural,
                 self.candidates,
                 allowed,
                 query.anchor,
@@ -96,6 +112,7 @@ def _blend(
     lengths: Ints,
     quotas: Ints,
     fills: Mask,
+    is_natural: Mask,
     total: int,
     allowed: Mask,
     anchor: int,
@@ -131,7 +148,7 @@ def _blend(
                     if places[slot] >= 0:
                         rank = cursors[channel] - ends[channel] + lengths[channel]
                         sources[places[slot]] |= np.uint64(1) << np.uint64(channel)
-                        fusion[places[slot]] += 1 / (_FUSION_OFFSET + rank)
+                        fusion[places[slot]] += is_natural[channel] / (_FUSION_OFFSET + rank)
                         ranks[places[slot], channel] = rank
         room = fills * np.int64(total)
     return items[:size], sources[:size], fusion[:size], ranks[:size]

@@ -69,6 +69,10 @@ class Channel(ABC):
         The blend drops the anchor and the query's exclusions, and asks for that many more.
         """
 
+    def widened(self, catalogue: Catalogue) -> "Channel | None":
+        """One for a catalogue that has newer items at its end, if those need no history."""
+        return None
+
 
 def stored_codes(column: pl.Series, count: int) -> Ints:
     """Checked once, since kernels index by them unchecked."""

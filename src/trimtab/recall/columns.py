@@ -4,6 +4,7 @@ import numpy as np
 
 from trimtab.arrays import Floats
 from trimtab.recall.blend import Recall
+from trimtab.recall.channels.popular import scores_for
 from trimtab.recall.pairs import SCORE
 from trimtab.recall.query import CandidateLists, Candidates
 
@@ -17,16 +18,17 @@ class RecallColumns:
 
     def __init__(self, recall: Recall) -> None:
         kinds = [recall.plans[name].kind for name in recall.blended]
-        self._ranked = [at for at, kind in enumerate(kinds) if kind != "campaign"]
-        self._ranks = [f"rank_{recall.blended[at]}" for at in self._ranked]
-        self.names = [*self._ranks, FUSION, POPULARITY]
+        ranked = np.flatnonzero(recall.is_natural).tolist()
+        self._ranked = {f"rank_{recall.blended[at]}": at for at in ranked}
+        self.names = [*self._ranked, FUSION, POPULARITY]
         self._popularity = np.zeros(len(recall.catalogue))
         if "popular" in kinds:
-            scores = recall.tables[recall.blended[kinds.index("popular")]]["scores"][SCORE]
+            tables = recall.tables[recall.blended[kinds.index("popular")]]
             # Against the mean item, so that it does not grow with the shop's history.
-            self._popularity = scores.to_numpy() / (scores.to_numpy().mean() or 1)
+            mean = tables["scores"][SCORE].to_numpy().mean() or 1
+            self._popularity = scores_for(recall.catalogue, tables) / mean
 
     def of(self, found: Candidates | CandidateLists) -> dict[str, Floats]:
-        ranks = found.ranks.T[self._ranked].astype(float, order="C")
-        fusion = ((ranks > 0) / (10 + ranks)).sum(axis=0)
-        return dict(zip(self.names, (*ranks, fusion, self._popularity[found.items]), strict=True))
+        ranks = found.ranks.T.astype(float, order="C")
+        columns = {name: ranks[at] for name, at in self._ranked.items()}
+        return columns | {FUSION: found.fusion, POPULARITY: self._popularity.take(found.items)}

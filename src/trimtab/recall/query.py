@@ -42,7 +42,7 @@ class Candidates:
     sources: Keys
     """Bit `k` is set if the blend's channel `k` offered the item."""
     fusion: Floats
-    """Σ over its sources of 1 / (10 + rank): an order for when there is no ranker."""
+    """Σ 1 / (10 + rank) over its sources but campaigns: an order for when there is no ranker."""
     ranks: Ints
     """`[candidate, channel]`: its rank there from 1, or 0."""
 

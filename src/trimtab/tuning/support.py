@@ -13,6 +13,10 @@ from trimtab.tuning.goals import Goals
 from trimtab.tuning.sample import Sample
 
 _LEAST_AGREEMENT = 0.9
+SHOWN_ONLY = (
+    "The log holds shown items only, so it supports re-ranking only: it cannot say what "
+    "other candidates would have done."
+)
 
 
 def survey(goals: Goals, sample: Sample) -> Counter[str]:
@@ -48,10 +52,7 @@ def findings(goals: Goals, sample: Sample, counts: Counter[str]) -> dict[str, st
     found = {}
     rows, requests, shown = counts["rows"], counts["requests"], counts["shown"]
     if shown == rows or (sample.outcomes.all_known and not sample.has_positions):
-        found["shown_only"] = (
-            "The log holds shown items only, so it supports re-ranking only: it cannot say what "
-            "other candidates would have done."
-        )
+        found["shown_only"] = SHOWN_ONLY
     if not counts["requests with a choice"] and goals.page.exposure == "flat":
         found["no_choice"] = (
             f"No request has more than {goals.page.slots} candidates and exposure is flat, so "

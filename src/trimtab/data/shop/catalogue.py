@@ -34,6 +34,12 @@ class Catalogue:
         table = table.with_columns(**{n: value for n, value in defaults.items() if n not in table})
         return cls(table.select(*OWN_COLUMNS, pl.exclude(OWN_COLUMNS)))
 
+    def followed_by(self, other: "Catalogue") -> "Catalogue":
+        """With the items that only `other` has at its end, so items and categories keep codes."""
+        newer = other.table.join(self.table, on=names.ITEM, how="anti", maintain_order="left")
+        both = [self.table, newer.select(OWN_COLUMNS)]
+        return Catalogue(pl.concat(both, how="diagonal_relaxed")) if len(newer) else self
+
     def __len__(self) -> int:
         return len(self.table)
 

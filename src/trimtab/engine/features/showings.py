@@ -27,7 +27,11 @@ def showing_of(
     """All the page's plain columns are kept, as a later model may count by any of them."""
     rows, columns = decision.rows, {}
     for name, cells in decision.candidates.items():
-        if name not in computed and (kept := _plain([cells[row] for row in rows])) is not None:
+        if name in computed:
+            continue
+        if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind in "fiub":
+            columns[name] = list(map(cells.item, rows))  # NumPy's scalars are slow to store
+        elif (kept := _plain([cells[row] for row in rows])) is not None:
             columns[name] = kept
     for name in constants:
         if name in decision.constants:

@@ -13,12 +13,13 @@ from trimtab.engine.attributes import Attributes
 from trimtab.engine.campaigns.noticeboard import Noticeboard
 from trimtab.engine.campaigns.stored import Booked
 from trimtab.engine.candidates import Candidates
-from trimtab.engine.cells import identifier
+from trimtab.engine.cells import identifier, text
 from trimtab.engine.features import Features
 from trimtab.engine.messages import RankRequest, RecommendRequest
+from trimtab.engine.needs import Needs
 from trimtab.engine.recents import Recents
 from trimtab.engine.recommending.places import Places
-from trimtab.engine.recommending.stock import IN_STOCK
+from trimtab.engine.recommending.stock import ShopItems
 from trimtab.errors import FieldError
 from trimtab.formula import Text
 from trimtab.prediction.behaviour.spec import ANCHOR, ANCHOR_PRICE
@@ -43,19 +44,24 @@ class Recommender:
         items: Attributes | None,
         features: Features | None,
         booked: Mapping[str, Booked],
-        memory: float | None,
+        needs: Needs,
         recents: Recents | None = None,
     ) -> None:
+        assert items is None or isinstance(items, ShopItems)
+        recall = recall.widened(items.catalogue) if items else recall
         catalogue, behaviour = recall.catalogue, features and features.behaviour
-        self._recall, self._items, self._features, self._memory = recall, items, features, memory
+        self._recall, self._items, self._features = recall, items, features
+        self._memory = needs.memory
         self._columns, self._places = RecallColumns(recall), Places(catalogue, items, booked)
         self._recollection = Recollection(behaviour, catalogue) if behaviour else None
         self._allowed, self._rows, self._recents = recall.in_stock, None, recents
+        self._categories: Text | None = None
         if items:
             self._rows = items.places(catalogue.ids.tolist())
-            self._allowed = np.array(items.cells(IN_STOCK, self._rows)) > 0
-        kinds = (recall.plans[name].kind for name in recall.blended)
-        self._natural = np.uint64(sum(1 << n for n, kind in enumerate(kinds) if kind != "campaign"))
+            self._allowed = items.can_offer(self._rows, needs.treatments[()].policy)
+            if names.CATEGORY in items:
+                self._categories = text(items.cells(names.CATEGORY, self._rows), names.CATEGORY)
+        self._natural = np.uint64(sum(1 << n for n, own in enumerate(recall.is_natural) if own))
         self._label = cache(lambda bits: recall.source_names(np.array([bits], np.uint64))[0])
 
     def request(
@@ -86,10 +92,11 @@ class Recommender:
             recent = self._features.recently_shown(user_id, scene, since, request_id)
             query.exclude = catalogue.codes(recent)
         found = self._recall.find(query, self._allowed)
-        columns = _Recalled({names.ITEM: catalogue.ids[found.items].tolist()})
+        codes = found.items.astype(np.intp)  # or else each look-up by them would convert them
+        columns = _Recalled({names.ITEM: catalogue.ids[codes].tolist()})
         columns[SOURCES] = list(map(self._label, found.sources.tolist()))
         columns.update(self._columns.of(found))
-        columns.codes = found.items
+        columns.codes = codes
         if len(new):
             is_placed = np.isin(found.items, new) & (found.sources & self._natural == 0)
             columns[names.PROGRAMME_PLACE] = is_placed.astype(int).tolist()
@@ -103,6 +110,8 @@ class Recommender:
         if isinstance(sent, _Recalled):
             candidates.coded[names.ITEM] = Text(sent.codes, self._recall.catalogue.ids)
             candidates.places = None if self._rows is None else self._rows[sent.codes]
+            if self._categories is not None and names.CATEGORY not in candidates:
+                candidates.coded[names.CATEGORY] = self._categories[sent.codes].trimmed()
         for name in self._columns.names:
             if name not in candidates:
                 constants[name] = 0.0

@@ -1,7 +1,9 @@
 """A shop's items table, read by the rules that building used: variants, prices and stock."""
 
+import numpy as np
 import polars as pl
 
+from trimtab.arrays import Ints, Mask
 from trimtab.data import names
 from trimtab.data.shop import Catalogue, ShopSpec
 from trimtab.data.shop.catalogue import OWN_COLUMNS
@@ -9,7 +11,8 @@ from trimtab.data.shop.spec import ORDER, QUANTITY, STOCK
 from trimtab.data.shop.variants import listed_items
 from trimtab.data.table import Aliases, Table, TableSource
 from trimtab.engine.attributes import Attributes, stamp
-from trimtab.formula import Fields
+from trimtab.formula import Call, Column, Fields, Formula
+from trimtab.ranking.policy import Policy
 
 IN_STOCK = STOCK[0]
 
@@ -30,10 +33,32 @@ class ShopItems(Attributes):
         skipped = (*names.IDS, *OWN_COLUMNS, *wanted.vectors)
         more = [n for n in (wanted | extra).names if n in table and n not in skipped]
         sold = built.table.with_columns(pl.lit(ORDER).alias(names.TYPE), pl.lit(1).alias(QUANTITY))
-        items = listed_items(table, rules, sold, Fields(texts=dict.fromkeys(more)), {}).table
-        super().__init__(items, key, {}, wanted | Fields({IN_STOCK: None}), extra)
+        self.catalogue = listed_items(table, rules, sold, Fields(texts=dict.fromkeys(more)), {})
+        super().__init__(self.catalogue.table, key, {}, wanted | Fields({IN_STOCK: None}), extra)
         if wanted.vectors:
             raw = Attributes(source, key, aliases, Fields(vectors=wanted.vectors), Fields())
             places = raw.places([*map(str, self._places), ""])
             self.vectors = {name: vectors[places] for name, vectors in raw.vectors.items()}
         self._source, self._stamp, self._seen = source, before, before
+
+    def can_offer(self, rows: Ints, policy: Policy) -> Mask:
+        """In stock, with the numbers that its score needs: one gap must not fail every request."""
+        allowed = self._cells[IN_STOCK][rows] > 0
+        for name in set().union(*(_needed(part) for own in policy.fixed.sums for part in own)):
+            if name in self and self._cells[name].dtype.kind == "f":
+                allowed &= ~np.isnan(self._cells[name][rows])
+        return allowed
+
+
+def _needed(formula: Formula) -> set[str]:
+    """The columns that leave the formula missing, whatever the others hold."""
+    match formula:
+        case Column(name):
+            return {name}
+        case Call("coalesce", choices):
+            return set.intersection(*map(_needed, choices))
+        case Call("where", (test, *_)):
+            return _needed(test)
+        case Call(name, operands) if name not in ("missing", "and", "or"):
+            return set().union(*map(_needed, operands))
+    return set()

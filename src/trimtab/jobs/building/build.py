@@ -30,6 +30,7 @@ from trimtab.ranking.policy import Policy
 from trimtab.recall.blend import Recall
 from trimtab.recall.channel import Materials
 from trimtab.reports.building import BuildResult
+from trimtab.tuning.support import SHOWN_ONLY
 
 
 def build(
@@ -84,6 +85,8 @@ def build_shop(shop: Shop, file: ShopFile, device: str = "cpu", seed: int = 0) -
     scored = past.scored(trial, lessons.tuning, [name for name in FEATURES if name in written])
     with located("tuning"):
         tuning = tune(goals, candidates=scored, seed=seed)
+    # These are all of recall's candidates, which have no positions since none was shown.
+    tuning = changed(tuning, notes=[note for note in tuning.notes if note != SHOWN_ONLY])
     evidence = "simulated" if shop.is_simulated else "observed"
     result = BuildResult(
         len(shop.catalogue), shop.counts, shop.notes + funnel.notes, evidence, tuning

@@ -30,6 +30,7 @@ class Shelves:
         self._items = {item: code + 1 for item, code in catalogue.code_of.items()}
         mains = sorted(set(map(_main, catalogue.category.labels)) - {""})
         self._categories = {name: code for code, name in enumerate(["", *mains])}
+        self._last: tuple[object, Ints] = None, np.empty(0, np.int64)
         self._categories_of_items = np.r_[0, self.categories(catalogue.category)]
         self._whole: dict[int, tuple[object, Ints]] = {}
         """The codes of whole catalogues' labels, of which request after request names a few."""
@@ -57,9 +58,11 @@ class Shelves:
         return codes[ids.codes]
 
     def categories(self, labels: Text) -> Ints:
-        known = self._categories
-        codes = [known.get(label) or known.get(_main(label), 0) for label in labels.labels.tolist()]
-        return np.array(codes, np.int64)[labels.codes]
+        last, known = self._last, self._categories
+        if last[0] is not labels.labels:  # recalled candidates bring the same ones every time
+            codes = [known.get(own) or known.get(_main(own), 0) for own in labels.labels.tolist()]
+            last = self._last = labels.labels, np.array(codes, np.int64)
+        return last[1][labels.codes]
 
     def described(self, ids: Text, listed: Listed) -> tuple[Ints, Ints, Floats]:
         """Codes, categories and prices. Only items that are newer than the model are looked up."""

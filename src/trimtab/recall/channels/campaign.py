@@ -35,6 +35,9 @@ class Campaign(Channel):
     def __init__(self, tables: Tables, catalogue: Catalogue, settings: CampaignSettings) -> None:
         self._categories = np.array(catalogue.category.codes)
 
+    def widened(self, catalogue: Catalogue) -> "Campaign":
+        return Campaign({}, catalogue, CampaignSettings())
+
     def find(self, query: Query, allowed: Mask, count: int) -> Ints:
         if not (live := len(query.campaigns)):
             return NO_ITEMS

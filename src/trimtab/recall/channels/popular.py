@@ -33,12 +33,22 @@ class Popular(Channel):
         return {"scores": pl.DataFrame({SCORE: popularity(materials.shop, settings.half_life)})}
 
     def __init__(self, tables: Tables, catalogue: Catalogue, settings: PopularSettings) -> None:
-        scores = tables["scores"][SCORE].to_numpy()
+        self._tables, self._settings = tables, settings
+        scores = scores_for(catalogue, tables)
         groups = np.array(catalogue.category.codes) * settings.by_category
         self._lists = (np.argsort(-scores, kind="stable"), groups, *ranked_groups(groups, scores))
 
+    def widened(self, catalogue: Catalogue) -> "Popular":
+        return Popular(self._tables, catalogue, self._settings)
+
     def find(self, query: Query, allowed: Mask, count: int) -> Ints:
         return _most_popular(*self._lists, query.anchor, allowed, count)
+
+
+def scores_for(catalogue: Catalogue, tables: Tables) -> Floats:
+    """0 for the items that are newer than the build."""
+    built = tables["scores"][SCORE].to_numpy()
+    return np.pad(built, (0, len(catalogue) - len(built)))
 
 
 def popularity(shop: Shop, half_life: str = HALF_LIFE) -> Floats:
