@@ -11,7 +11,9 @@ from trimtab.cli import app
 from trimtab.data.log import LogReader
 from trimtab.data.toml_text import toml_text
 from trimtab.formula import Number, parse
+from trimtab.learning.personal.learner import Study, learn
 from trimtab.learning.personal.state import declared_state
+from trimtab.learning.training import Training
 from trimtab.ranking.networks import Inputs
 from trimtab.ranking.page import Page
 from trimtab.ranking.policy import Variant
@@ -90,6 +92,21 @@ def test_a_stranger_is_noticed_where_no_number_is_missing(shop, state, known):
     assert np.isfinite(found).all(axis=1).tolist() == known
 
 
+def test_the_default_state_leaves_out_sparse_columns_and_dates(shop, tmp_path):
+    rare = pl.when(pl.col("user_id") % 2 == 0).then(1.5)
+    shop.users.with_columns(rare=rare, joined=pl.lit("2024-01-05")).write_csv(tmp_path / "u.csv")
+    goals = Goals.read(shop.goals(data={"users": tmp_path / "u.csv"}, summaries={}))
+    state = declared_state(goals, LogReader(goals.data))
+    assert [str(part.formula) for part in state] == ["liking", "region"]
+
+
+def test_a_spared_guardrail_does_not_excuse_less_of_the_goal(shop, monkeypatch):
+    learned = learn(Study.of(Goals.read(shop.goals())), "replay", Training(epochs=2))
+    assert learned.is_personalised
+    monkeypatch.setitem(vars(learned), "difference", learned.difference * -1)
+    assert learned.choice.found is learned.study.rival
+
+
 @pytest.mark.parametrize("job", [trimtab.explore, trimtab.personalize])
 def test_goals_that_read_a_network_are_refused(run, shop, job):
     goals = shop.goals()
@@ -154,6 +171,7 @@ def _late_profile(log):
         (lambda log: log.drop("weight_new"), {}, "has no drawn weights"),
         (_late_profile, {"computed_at": {"liking": "profiled"}}, "'liking' was computed after"),
         (lambda log: log, {"summaries": {"sum": ["ordered"]}}, "'ordered' is not known until"),
+        (lambda log: log.drop_nulls("position"), {}, "lacks the candidates that were not shown"),
         (lambda log: log, {"state": ["p"]}, "differs between the candidates"),
         (lambda log: log, {"score": "weight_new - p"}, "of the logged slots"),
         (lambda log: log, {"score": "p", "weights": ["weight_new"]}, "does not use the column"),

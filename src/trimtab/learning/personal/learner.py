@@ -131,25 +131,41 @@ class Learned:
         return self.study.best_of(self.personal, self.search)
 
     @cached_property
-    def gain(self) -> Estimate:
-        """Over the fixed weights on held-out users, as a share of today's goal.
+    def _measured(self) -> list[Measured]:
+        return [self.study.measure(found.policy) for found in (self.best, self.study.rival)]
 
-        Each guardrail's change counts at its price, so that merely spending more is no gain.
-        """
-        study, goal = self.study, str(self.study.plan.goals.maximize)
-        new, old = (study.measure(found.policy) for found in (self.best, study.rival))
-        gain = new[EVERYONE][0][goal] - old[EVERYONE][0][goal]
+    @property
+    def _unit(self) -> float:
+        study = self.study
+        return 1 / (abs(study.today[EVERYONE][0][str(study.plan.goals.maximize)].value) or 1)
+
+    @cached_property
+    def difference(self) -> Estimate:
+        """In the goal, from the fixed weights on held-out users, as a share of today's."""
+        new, old = (m[EVERYONE][0][str(self.study.plan.goals.maximize)] for m in self._measured)
+        return (new - old) * self._unit
+
+    @cached_property
+    def gain(self) -> Estimate:
+        """Each guardrail's change counts too, at its price, so merely spending more is no gain."""
+        study, gain = self.study, self.difference
         prices = (study.rival if study.fixed.unchecked else self.best).prices
         for guard, price in zip(study.problem.guards, prices, strict=True):
-            ours, theirs = (observed_slack(guard, each, study.today) for each in (new, old))
+            ours, theirs = (observed_slack(guard, each, study.today) for each in self._measured)
             if price and np.isfinite(ours.value - theirs.value):
-                gain = _plus(gain, (ours - theirs) * price)
-        return gain * (1 / (abs(study.today[EVERYONE][0][goal].value) or 1))
+                gain = _plus(gain, (ours - theirs) * (price * self._unit))
+        return gain
+
+    @property
+    def falls_short(self) -> bool:
+        """Guardrails that it spares do not make up for less of the goal than safe weights give."""
+        return self.study.fixed.found is self.study.rival and self.difference.interval()[1] < 0
 
     @property
     def is_personalised(self) -> bool:
         """Only for a gain that is shown, or if no fixed weights keep the guardrails."""
         shown = self.gain.interval()[0] > 0 and self.personal.reason == "tuned"
+        shown = shown and not self.falls_short
         return self.personal.found is self.best and (shown or self.study.fixed.found is None)
 
     @property

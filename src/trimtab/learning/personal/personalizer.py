@@ -89,12 +89,8 @@ def _judged(result: PersonalizeResult, learned: Learned, found: Found) -> Person
     ends = zip(study.log.box.names, study.rival.dial, strict=True)
     if pinned := [name for name, action in ends if not 1e-3 < action < 1 - 1e-3]:
         notes.append(f"The best fixed {', '.join(pinned)} is at an end of the explored range.")
-    if result.personalised:
-        goal = str(goals.maximize)
-        ours, fixed, today = (
-            each[EVERYONE][0][goal] for each in (new, study.measure(study.rival.policy), old)
-        )
-        direct = (ours - fixed) * (1 / (abs(today.value) or 1))
+    if result.personalised and study.problem.guards:
+        goal, direct = goals.maximize, learned.difference
         notes.append(
             f"A test against the fixed weights would see {change(direct.value)} of today's {goal} "
             f"({interval(direct.interval())}). The gain also counts what each leaves unspent of "
@@ -163,6 +159,10 @@ def _choice(result: PersonalizeResult, learned: Learned) -> str:
     if result.personalised:
         why = "beat fixed ones" if low > 0 else "alone keep the guardrails"
         return f"Personalised weights {why}: {found}"
+    if low > 0 and learned.falls_short:
+        return f"Personalised weights give less {result.goal} than fixed ones, so are not saved."
+    if result.status == "not_enough_data":
+        return "The evidence shows no gain from personalised weights."
     if low > 0:
         return "Personalised weights cannot be shown to keep the guardrails, so they are not saved."
     saved = (

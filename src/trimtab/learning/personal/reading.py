@@ -180,8 +180,10 @@ def _refuse_echoes(inputs: Inputs, encoder: Encoder, features: np.ndarray, draws
     """What was known before a draw cannot be correlated with it."""
     errors = np.sqrt(np.square(features).T @ np.square(draws))
     for feature in np.flatnonzero((np.abs(features.T @ draws) > _SURE * errors).any(axis=1)):
-        name = name_of(inputs.parts[int(encoder.sources[feature])])
+        part = inputs.parts[int(encoder.sources[feature])]
+        cause = "it was computed after the page was shown"
+        cause = "the log lacks the candidates that were not shown" if part.summary else cause
         raise InputError(
-            f"personalize.state: '{name}' follows the drawn weights. Either it was computed after "
-            "the page was shown, or the draws depend on it and their density does not say so."
+            f"personalize.state: '{name_of(part)}' follows the drawn weights. Either {cause}, or "
+            "the draws depend on it and their density does not say so."
         )

@@ -30,6 +30,7 @@ EMPTY = 1
 """What an input makes of an empty text."""
 _FARTHEST = 4.0
 """Standard deviations. A value beyond what training saw must not steer the network further."""
+_LEAST_FILLED = 0.8
 _SHOWN = "user_count"
 _HISTORY = re.compile(r"user_(count|.+_total|.+_rate)|(module_)?activity_\d+d(_level)?")
 
@@ -88,7 +89,10 @@ def _fills_gaps(formula: Formula) -> bool:
 
 
 def _is_trait(cells: pl.Series) -> bool:
-    if cells.dtype.is_nested() or cells.dtype.is_temporal() or not cells.count():
+    """Each gap costs a user the network, and a date drifts out of what training saw."""
+    if cells.dtype.is_nested() or cells.count() <= _LEAST_FILLED * len(cells):
+        return False
+    if cells.dtype.is_temporal() or re.match(r"\d{4}-\d\d-\d\d", str(cells.drop_nulls()[0])):
         return False
     return not _is_text(cells) or cells.n_unique() <= MOST_LABELS
 
