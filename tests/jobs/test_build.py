@@ -111,6 +111,18 @@ def test_a_late_order_belongs_to_its_click_or_to_nothing(window, ordered):
     assert visits.outcomes.sort("request_id")["ordered"].to_list() == [ordered, 0]
 
 
+def test_two_windows_predict_the_orders_that_come_late_too():
+    random = np.random.default_rng(0)
+    wait = pl.Series(2.0 * DAY * random.integers(2, size=len(EVENTS)))
+    late = EVENTS.with_columns(pl.col("timestamp") + wait * (pl.col("type") == "order"))
+    examples = {"tuning": 60, "window": "3d", "early": "1d"}
+    settings = SMALL | {"examples": examples, "report": {"holdout": "0d"}}
+    result = trimtab.build(settings, events=late, items=ITEMS)
+    orders, clicks = (len(EVENTS.filter(type=kind)) for kind in ("order", "click"))
+    assert result.predictors["pcvr"].rates.predicted == pytest.approx(orders / clicks, rel=0.25)
+    assert not any("shown items only" in note for note in result.tuning.notes)
+
+
 def test_goals_that_cannot_be_met_leave_nothing_to_serve(tmp_path):
     settings = SMALL | {"goal": {"keep": ["orders >= 5 * baseline"], "margin": 0}}
     result = trimtab.build(settings, tmp_path, events=EVENTS, items=ITEMS)

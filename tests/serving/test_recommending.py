@@ -128,6 +128,7 @@ def test_a_changed_items_table_takes_effect(run, tmp_path):
         )
         rows = logged(engine, engine.recommend(anchor_id="i3").request_id)
         assert rows.filter(item_id=varied)["price"].item() == pytest.approx(cheaper["price"].item())
+        assert not trimtab.parity(engine.folder, last=1, items=items).differing
 
 
 @pytest.mark.parametrize(
@@ -188,6 +189,7 @@ def test_items_newer_than_the_build_get_their_places_and_serve_as_anchors(run, t
 
     ITEMS.write_csv(items := tmp_path / "items.csv")
     rows = [("on sale", 9.0, "other", 1), ("gone", 9.0, "c0", 0), ("launch", 20.0, "c3", 1)]
+    rows.append(("launch", 15.0, "c3", 0))  # a variant that is sold out
     newer = pl.DataFrame(rows, ITEMS.schema, orient="row")
     with trimtab.Engine(run, tmp_path / "state", items=str(items)) as engine:
         before = candidates("i3")

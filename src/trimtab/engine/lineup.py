@@ -57,7 +57,7 @@ class Loader:
         tables = {
             key: self._table(role, key, self._tables.get(role, source), *how, *rules)
             for role, key, source, rules in (
-                ("items", names.ITEM, plan.items, self._shop_rules(plan)),
+                ("items", names.ITEM, plan.items, plan.shop or ()),
                 ("users", names.USER, plan.users, ()),
             )
         }
@@ -105,15 +105,6 @@ class Loader:
             with located(f"data.{role}"):
                 kept = self._kept_tables[role] = asked, kind(source, key, *how)
         return kept[1]
-
-    def _shop_rules(self, plan: Plan) -> tuple[Any, ...]:
-        """Where a scene recommends: how to read the items table, and the name of its recall."""
-        if not (recalls := [scene.recall for scene in plan.scenes.values() if scene.recall]):
-            return ()
-        from trimtab.data.shop import ShopSpec
-
-        data = plan.data
-        return ShopSpec(in_stock=data.in_stock, variant_price=data.variant_price), recalls[0]
 
     def _recall(self, name: str) -> "Recall":
         if name not in self._recalls:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -17,6 +17,9 @@ from trimtab.engine.treatments import treatments_of
 from trimtab.errors import InputError, located
 from trimtab.ranking.policy import Policy
 from trimtab.ranking.storage import load_policy, to_stored
+
+if TYPE_CHECKING:
+    from trimtab.data.shop import ShopSpec
 
 FORMAT_VERSION = 1
 BUILD_FILE, SERVING_FILE = "build.json", "serve.toml"
@@ -71,6 +74,16 @@ class Plan(Settings, frozen=True, kw_only=True):
     @property
     def users(self) -> Any:
         return self.data.users
+
+    @property
+    def shop(self) -> "tuple[ShopSpec, str] | None":
+        """Where a scene recommends: how to read the items table, and the name of its recall."""
+        if not (recalls := [scene.recall for scene in self.scenes.values() if scene.recall]):
+            return None
+        from trimtab.data.shop import ShopSpec
+
+        data = self.data
+        return ShopSpec(in_stock=data.in_stock, variant_price=data.variant_price), recalls[0]
 
     @property
     def retention(self) -> float | None:

@@ -3,20 +3,20 @@
 from collections.abc import Mapping
 
 RULES = {
-    "filtered": "events were left out by the filter",
-    "repeats": "events repeated an earlier one, and count once",
-    "returns": "events were returns: they are left out, and lower their order's net value",
-    "bad_prices": "events had a price of zero or less, and are left out",
-    "missing_users": "events had no user, and are left out",
-    "missing_times": "events had no timestamp, and are left out",
-    "unknown_items": "events named an item that the catalogue lacks, and are left out",
-    "bots": "users had more events than max_user_events, and are taken for bots",
-    "bot_events": "events came from those bots, and are left out",
-    "bad_item_prices": "rows of the items table had a price of zero or less, and are left out",
-    "variant_items": "items have several rows, which are taken for variants",
-    "unpriced_items": "items have no known price",
+    "filtered": "Events that the filter left out",
+    "repeats": "Events that repeat an earlier one, and count once",
+    "returns": "Returns, which are left out and lower their order's net value",
+    "bad_prices": "Events left out for a price of zero or less",
+    "missing_users": "Events left out for having no user",
+    "missing_times": "Events left out for having no timestamp",
+    "unknown_items": "Events left out for an item that the catalogue lacks",
+    "bots": "Users taken for bots, with more events than max_user_events",
+    "bot_events": "Events of those bots, which are left out",
+    "bad_item_prices": "Rows of the items table left out for a price of zero or less",
+    "variant_items": "Items with several rows, which are taken for variants",
+    "unpriced_items": "Items with no known price",
 }
 
 
 def notes_on(counts: Mapping[str, int]) -> list[str]:
-    return [f"{counts[rule]:,} {words}." for rule, words in RULES.items() if counts.get(rule)]
+    return [f"{words}: {counts[rule]:,}." for rule, words in RULES.items() if counts.get(rule)]

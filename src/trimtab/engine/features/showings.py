@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Sequence
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,8 @@ def showing_of(
 ) -> Showing:
     """All the page's plain columns are kept, as a later model may count by any of them."""
     rows, columns = decision.rows, {}
-    for name, cells in decision.candidates.items():
+    sent: dict[str, Any] = decision.candidates  # lists, and arrays until they are logged
+    for name, cells in sent.items():
         if name in computed:
             continue
         if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind in "fiub":

@@ -66,11 +66,24 @@ class Releases:
     def _tables(self, number: int) -> dict[str, Table]:
         plan = self.plan(number)
         aliases = {n: own for s in plan.scenes for n, own in self.needs(number, s).aliases.items()}
-        return {
+        tables = {
             key: Table(source, role, aliases)
             for role, key in (("items", names.ITEM), ("users", names.USER))
             if (source := self._given.get(role, getattr(plan, role))) is not None
         }
+        embeds = any(policy.page.vectors for policy in self.policies(number).values())
+        if plan.shop and names.ITEM in tables and not embeds:
+            from trimtab.engine.recommending.copies import kept_recall
+            from trimtab.engine.recommending.stock import without_variants
+
+            rules, recall = plan.shop
+            tables[names.ITEM] = without_variants(
+                tables[names.ITEM],
+                aliases,
+                rules,
+                lambda: kept_recall(self.state, recall).catalogue,
+            )
+        return tables
 
 
 def with_empty(rows: pl.DataFrame, wanted: Iterable[str]) -> pl.DataFrame:

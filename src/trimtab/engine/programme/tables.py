@@ -66,7 +66,12 @@ class Tables:
             if (key := _KEYS[role]) not in (table := Table(source, role, self.aliases)):
                 raise table.missing(key)
             parts = [_whole(part, key, self.aliases) for part in open_sources(source, role)]
-            self._kept[role] = mark, pl.concat(parts, how="diagonal_relaxed")
+            frame = pl.concat(parts, how="diagonal_relaxed")
+            if key == names.ITEM and self.plan.shop and STOCK in frame:
+                # A shop's rows are variants, and an item is in stock if any is.
+                has = pl.col(STOCK).cast(pl.Float64, strict=False).fill_null(1) > 0
+                frame = frame.filter(has | ~has.any().over(key))
+            self._kept[role] = mark, frame
         return self._kept[role][1]
 
 

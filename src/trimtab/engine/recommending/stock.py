@@ -1,5 +1,7 @@
 """A shop's items table, read by the rules that building used: variants, prices and stock."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 import polars as pl
 
@@ -28,12 +30,9 @@ class ShopItems(Attributes):
         rules: ShopSpec,
         built: Catalogue,
     ) -> None:
-        """A row an item. The popular variant, without `sales`, is the one that `built` has."""
         before, table = stamp(source), Table(source, "items", aliases)
-        skipped = (*names.IDS, *OWN_COLUMNS, *wanted.vectors)
-        more = [n for n in (wanted | extra).names if n in table and n not in skipped]
-        sold = built.table.with_columns(pl.lit(ORDER).alias(names.TYPE), pl.lit(1).alias(QUANTITY))
-        self.catalogue = listed_items(table, rules, sold, Fields(texts=dict.fromkeys(more)), {})
+        columns = [name for name in (wanted | extra).names if name not in wanted.vectors]
+        self.catalogue = _by_item(table, columns, rules, built)
         super().__init__(self.catalogue.table, key, {}, wanted | Fields({IN_STOCK: None}), extra)
         if wanted.vectors:
             raw = Attributes(source, key, aliases, Fields(vectors=wanted.vectors), Fields())
@@ -48,6 +47,26 @@ class ShopItems(Attributes):
             if name in self and self._cells[name].dtype.kind == "f":
                 allowed &= ~np.isnan(self._cells[name][rows])
         return allowed
+
+
+def without_variants(
+    table: Table, aliases: Aliases, rules: ShopSpec, built: Callable[[], Catalogue]
+) -> Table:
+    """With a row an item as a server has it, less embeddings, for checks on that server."""
+    ids = table.read(Fields(texts={names.ITEM: None})).text(names.ITEM)
+    if len(ids.labels) == len(ids):
+        return table
+    kinds = table.head(1).schema.items()
+    vectors = [name for name, kind in kinds if kind.is_nested() and kind != pl.List(pl.String)]
+    columns = [name for name in (*aliases, *table.columns) if name not in vectors]
+    return Table(_by_item(table, columns, rules, built()).table, "items")
+
+
+def _by_item(table: Table, columns: Iterable[str], rules: ShopSpec, built: Catalogue) -> Catalogue:
+    """The popular variant, without `sales`, is the one that `built` has."""
+    more = dict.fromkeys(n for n in columns if n in table and n not in (*names.IDS, *OWN_COLUMNS))
+    sold = built.table.with_columns(pl.lit(ORDER).alias(names.TYPE), pl.lit(1).alias(QUANTITY))
+    return listed_items(table, rules, sold, Fields(texts=more), {})
 
 
 def _needed(formula: Formula) -> set[str]:
