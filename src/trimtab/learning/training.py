@@ -55,6 +55,8 @@ class Curve:
     merits: list[float] = field(default_factory=list)
     resumed: int = 0
     """How many of the epochs came from a checkpoint."""
+    returns: list[float] = field(default_factory=list)
+    """What `watch` found after each epoch, if there was one."""
 
     @property
     def best(self) -> int:
@@ -74,12 +76,14 @@ def fit(
     training: Training,
     identity: object = None,
     threads: int = 1,
+    watch: Callable[[], float] | None = None,
 ) -> Curve:
     """Leaves the best weights in `parts`, with the networks in evaluation mode.
 
     `epoch` returns its loss. `merit` is higher for better weights, on held-out data; without one,
     the last epoch is the best. `identity` is all that the result depends on, such as settings and
-    arrays. Each epoch has its own seed, so a resumed run ends as an unbroken one does.
+    arrays. Each epoch has its own seed, so a resumed run ends as an unbroken one does. `watch`
+    measures a return for the curve alone, and decides nothing.
     """
     networks = nn.ModuleList(part for part in parts.values() if isinstance(part, nn.Module))
     curve, best, path, key = Curve(), {}, None, ""
@@ -89,10 +93,8 @@ def fit(
         key = checkpoints.fingerprint((name, training.seed, shapes, identity))
         saved = checkpoints.load(path, key)
         if saved and len(saved["merits"]) <= training.epochs:
-            curve, best = (
-                Curve(saved["losses"], saved["merits"], len(saved["merits"])),
-                saved["best"],
-            )
+            merits, best = saved["merits"], saved["best"]
+            curve = Curve(saved["losses"], merits, len(merits), saved.get("returns", []))
             _restore(parts, saved["last"])
     with progress.step(f"Training {name}", training.epochs - curve.resumed) as advance:
         while not curve.is_over(training):
@@ -113,6 +115,7 @@ def fit(
                 )
             curve.losses.append(loss)
             curve.merits.append(score)
+            curve.returns += [watch()] if watch else []
             last = {label: part.state_dict() for label, part in parts.items()}
             if curve.best == done:
                 best = deepcopy({n: s for n, s in last.items() if not _is_optimiser(parts[n])})

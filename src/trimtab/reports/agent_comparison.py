@@ -51,7 +51,13 @@ def comparison_summary(result: "Standings") -> str:
     ]
     header = "agent", "return", "95% interval", "lead", "95% interval"
     words = " ".join([f"{_verdict(result)[0]} ({_evidence(result)}).", *_sentences(result)])
-    return _joined(paragraph(words), text_table(header, rows) if rows else "", _notes(result.notes))
+    lacks = [
+        f"{name} has no figure: {problem}."
+        for name, standing in result.agents.items()
+        if result.method and (problem := standing.returns[result.method].problem)
+    ]
+    table = text_table(header, rows) if rows else ""
+    return _joined(paragraph(words), table, _notes(lacks + result.notes))
 
 
 def agent_summary(result: "Standings") -> str:
@@ -95,7 +101,10 @@ def _measure(result: "Standings") -> str:
 def _sentences(result: "Standings") -> list[str]:
     if result.method is None:
         problems = (own.problem for own in next(iter(result.agents.values())).returns.values())
-        return [f"For {next(iter(result.agents))}: {'; '.join(dict.fromkeys(problems))}."]
+        return [
+            f"For {next(iter(result.agents))}: {'; '.join(dict.fromkeys(problems))}.",
+            "A log of more users, more exploration or a larger data.holdout would help.",
+        ]
     played = result.method == "environment"
     episodes = result.environment_episodes if played else result.held_out_episodes
     sentences = [
@@ -120,6 +129,8 @@ def _lead(name: str, standing: "Standing") -> Range:
 def _charts(stage: str, curves: Sequence["Curve"]) -> list[Markup]:
     """A stage that has no merit counts its epochs in the place of one."""
     series = {"Training loss": [curve.losses for curve in curves]}
+    if all(len(curve.returns) == len(curve.losses) for curve in curves):
+        series = {"Return (simulated)": [curve.returns for curve in curves]} | series
     if any(curve.merits != list(range(len(curve.merits))) for curve in curves):
         series["Merit, higher is better"] = [curve.merits for curve in curves]
     charts = []

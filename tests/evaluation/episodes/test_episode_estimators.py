@@ -129,3 +129,10 @@ def test_an_interval_over_seeds_is_students_when_users_add_no_noise():
     assert (found.value, found.high - found.value) == pytest.approx((2, 4.30265 / 3**0.5), rel=1e-5)
     same = Estimate(2.0, np.resize([0.1, -0.1], 50), 50)
     assert over_seeds([same, same]).high == pytest.approx(same.interval()[1])
+
+
+def test_the_td_error_does_not_take_a_cut_for_an_end():
+    """A reward of 1 for ever is worth 10 at a discount of 0.9."""
+    given = np.full(3, 10.0), np.full(3, 10.0), np.ones(3), np.array([3]), 0.9
+    assert td_error(*given, ended=np.array([False])) == pytest.approx(0)
+    assert td_error(*given) == pytest.approx(81 / 3)

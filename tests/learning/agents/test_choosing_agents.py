@@ -92,6 +92,15 @@ def test_a_log_that_never_shows_the_agents_choice_is_not_enough():
     assert all(f.value is None and f.problem for f in result.agents["agent"].returns.values())
 
 
+def test_chances_of_single_slots_are_never_multiplied():
+    """Each of two orders has the chance 1/2, and so has each item in each slot: not 1/4."""
+    log = baited(3_000).with_columns(pl.col("position").fill_null(2), propensity=0.5, earned=1.0)
+    agent = trimtab.agent.train(SETTINGS, candidates=log, agents=["patient"]).agents["patient"]
+    found = trimtab.agent.evaluate(SETTINGS, agent, candidates=log).agents["agent"].returns
+    assert "single slots" in found["per_decision"].problem
+    assert (found["fitted_q"].problem, found["fitted_q"].value) == ("", pytest.approx(4, abs=0.01))
+
+
 def test_evaluate_keeps_to_the_held_out_users_or_takes_a_fresh_log(tmp_path):
     trained = trimtab.agent.train(SETTINGS, candidates=baited(), agents=["patient"], seed=7)
     save_agent(trained.agents["patient"], "patient", tmp_path)
@@ -133,6 +142,18 @@ def test_a_learned_simulator_is_never_the_judge(monkeypatch, replays_log):
     assert ("learned simulator" in " ".join(result.notes)) != replays_log
     if replays_log:
         assert result.best_baseline == "myopic"
+
+
+def test_curves_show_the_return_also_when_resumed(tmp_path):
+    own = {"width": 8, "learning_rate": 0.02}
+    settings = {"episodes": {"reward": "value"}, "environment": {"kind": "ratings", "steps": 4}}
+    for epochs in (2, 3):
+        given = settings | {"agents": {"myopic": own | {"epochs": epochs}}}
+        result = trimtab.agent.compare(given, tmp_path, events=two_tastes(), seeds=1, episodes=50)
+    (curve,), found = result.agents["myopic"].curves["reward"], result.agents["myopic"].returns
+    assert (curve.resumed, len(curve.returns)) == (2, 3)
+    assert curve.returns[curve.best] == pytest.approx(found["environment"].value)
+    assert "Return (simulated) in each epoch" in (tmp_path / "report.html").read_text()
 
 
 def test_the_myopic_baseline_is_served_as_it_acts(stage, tmp_path):

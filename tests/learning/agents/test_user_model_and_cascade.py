@@ -7,10 +7,11 @@ from gymnasium.utils.env_checker import check_env
 from scipy.special import softmax
 
 import trimtab
+from tests.engine.campaigns.shop import START, campaign, impressions
 from tests.learning.agents.logs import events_of
 from trimtab.data.episodes import World
 from trimtab.errors import InputError
-from trimtab.learning.agents.cascade_networks import cascade
+from trimtab.learning.agents.cascade_networks import SlateScores, cascade
 from trimtab.learning.agents.course import Course
 from trimtab.learning.agents.kinds import ENVIRONMENTS
 from trimtab.learning.simulators.user_model import inner_value
@@ -68,7 +69,7 @@ def run(file, tmp_path_factory):
     own = SMALL | {"encoder": "lstm", "practice_epochs": 4, "live_epochs": 0}
     out = tmp_path_factory.mktemp("cascade")
     agents = {"cascade": own, "user_model": SMALL | {"regulariser": "squared"}}
-    return trimtab.agent.train(file | {"agents": agents}, out), out
+    return trimtab.agent.train(file | {"agents": agents, "page": {"slots": 2}}, out), out
 
 
 def held_out_steps(trained, count=2000):
@@ -170,6 +171,39 @@ def test_the_server_ranks_as_pytorch_does(run, stage, name):
     stage.assert_answers_as(trimtab.agent.load(run[1] / name), run[1] / name, seen)
 
 
+def test_the_cascades_scores_price_a_change_of_slate_in_reward(run):
+    agent, seen = run[0].agents["cascade"], held_out_steps(run[0], 50)[0]
+    exposure, best = 1 / np.log2([2, 3]), agent.act(seen)
+    with torch.no_grad():
+        scores = SlateScores(agent.q, exposure)(agent.tensors(seen))[..., 0].numpy()
+    baited = np.column_stack([best[:, 0], (seen.items == 1).argmax(1)])
+    usual, other = (np.take_along_axis(scores, each, 1) @ exposure for each in (best, baited))
+    assert usual == pytest.approx(run[0].course.episodes.reward.mean(), abs=0.02)
+    lost = agent.values(seen, best) - agent.values(seen, baited)
+    assert usual - other == pytest.approx(lost, abs=0.01)
+
+
+@pytest.mark.parametrize("is_limited", [False, True])
+def test_a_campaign_is_delivered_on_an_agents_pages_within_its_limit(run, tmp_path, is_limited):
+    """The bait is never shown unasked, and dear: it drives users away."""
+    columns = {"item_id": list("abcdef"), "flavour": FLAVOUR[1:].tolist()}
+    terms = campaign(30, seconds=900, items='item_id == "a"', holdout=0)
+    terms |= {} if is_limited else {"keep": []}
+    serving, shown = run[1] / "cascade" / "serve.toml", 0
+    with trimtab.Engine(serving, tmp_path, "event", housekeeping=False) as engine:
+        engine.campaigns.book("bait", terms)
+        for at, time in enumerate(np.repeat(START + np.arange(0, 900, 45), 6).tolist()):
+            page = engine.rank(f"r{at}", columns, user_id=f"u{at}", timestamp=time)
+            engine.events(impressions(page.request_id, page.items, time))
+            shown += "a" in page.items
+        status = engine.campaigns.get("bait")
+    assert status.delivered == shown
+    if is_limited:
+        assert (shown < 10, status.cost < 0.03, "held back" in status.why) == (True, True, True)
+    else:
+        assert (27 < shown < 40, status.cost > 0.2) == (True, True)
+
+
 def events_file(own, liked):
     """Single items of a catalogue of eight. `liked` is each user's one favourite."""
     random = np.random.default_rng(0)
@@ -196,6 +230,14 @@ def test_it_learns_from_events_and_then_from_a_later_log(own, best):
     course = Course.read(events_file(own, np.repeat([2, 5], 200)))
     agent, seen = course.train("cascade", Training()), course.held_out.observe(np.arange(200))
     assert (agent.act(seen) == 1 + agent.world.item_ids.index(best)).mean() > 0.9
+
+
+def test_the_user_model_starts_at_the_logs_rate_of_taking():
+    own = {"kind": "user_model", "epochs": 1, "learning_rate": 1e-6}
+    course = Course.read(events_file(own, np.full(200, 9)))  # a tenth is taken
+    log, agent = course.held_out, course.train("cascade", Training())
+    chances = agent.chances(log.observe(np.arange(100)), log.steps.slate[:100])
+    assert chances[:, 1].mean() == pytest.approx(0.1, abs=0.03)
 
 
 def test_a_log_without_choices_is_refused():

@@ -22,7 +22,7 @@ class Steps(NamedTuple):
     taken: Mask
     rewards: Matrix
     propensity: Floats
-    """The chance of the slot's item, given the slots above: 1 if it is empty, NaN if unknown."""
+    """The chance of that item in that slot: 1 if it is empty, NaN if unknown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,8 @@ class Episodes:
     extras: dict[str, Floats] = field(default_factory=dict)
     """Per step: the columns that an agent asked of the log, or what an environment told."""
     is_simulated: bool = False
+    is_chained: bool = False
+    """Each propensity is given the slots above, as an actor's are and a log's are not."""
 
     def __len__(self) -> int:
         return len(self.users)
@@ -68,6 +70,12 @@ class Episodes:
             rows = self.candidate_offsets[:-1, None] + np.maximum(slate, 0)
             return np.where(slate == EMPTY_SLOT, NO_ITEM, self.items[rows])
         return np.maximum(slate, NO_ITEM)
+
+    @property
+    def slate_propensity(self) -> Floats:
+        """Of each step's whole slate. NaN where that is unknown."""
+        is_known = self.is_chained | ((self.steps.slate != EMPTY_SLOT).sum(axis=1) <= 1)
+        return np.where(is_known, self.steps.propensity.prod(axis=1), np.nan)
 
     @property
     def totals(self) -> Floats:

@@ -22,12 +22,20 @@ def opc(values: Floats, lengths: Ints, succeeded: Mask) -> float:
 
 
 def td_error(
-    values: Floats, best: Floats, rewards: Floats, lengths: Ints, discount: float = 1.0
+    values: Floats,
+    best: Floats,
+    rewards: Floats,
+    lengths: Ints,
+    discount: float = 1.0,
+    ended: Mask | bool = True,
 ) -> float:
-    """The mean squared Bellman error. `best` is each step's Q of the slate that it would choose."""
+    """The mean squared Bellman error. `best` is each step's Q of the slate that it would choose.
+
+    The last step of an episode that has not `ended` has no known sequel, and does not count.
+    """
     following = np.append(best[1:], 0)
-    following[lengths.cumsum() - 1] = 0
-    return float(np.square(rewards + discount * following - values).mean())
+    following[lengths.cumsum() - 1] = np.where(ended, 0, np.nan)
+    return float(np.nanmean(np.square(rewards + discount * following - values)))
 
 
 def _contrast(lengths: Ints, succeeded: Mask) -> Floats:

@@ -75,10 +75,14 @@ def estimates(log: Episodes, choices: Choices, question: Question) -> dict[str, 
     steps, _, lengths = question.counted(log)
     given = log.reward[steps], lengths, Clusters(log.users), question.discount
     observed = "simulated" if log.is_simulated else "observed"
-    propensities = log.steps.propensity[steps].prod(axis=1)
+    propensities = log.slate_propensity[steps]
     if choices.chances is None or not (propensities > 0).all():
-        why = "the agent does not tell its chances" if choices.chances is None else ""
-        lacking = Finding(None, observed, problem=why or "the log lacks propensities")
+        why = "the log's propensities are of single slots, and its pages have several"
+        if np.isnan(log.steps.propensity[steps]).any():
+            why = "the log lacks propensities"
+        elif choices.chances is None:
+            why = "the agent does not tell its chances"
+        lacking = Finding(None, observed, problem=why)
         found = {"weighted": lacking, "per_decision": lacking}
     else:
         sampled = importance_sampled(choices.chances / propensities, *given)
@@ -118,8 +122,8 @@ def scores(
     values, (steps, _, lengths) = choices.logged_values, question.counted(log)
     found = {}
     if question.horizon is None:  # Q looks past any horizon
-        rewards = log.reward[steps]
-        found["td_error"] = td_error(values, choices.chosen_values, rewards, lengths, discount)
+        best, rewards = choices.chosen_values, log.reward[steps]
+        found["td_error"] = td_error(values, best, rewards, lengths, discount, log.ended)
     succeeded = successes(log, question)
     if min(succeeded.sum(), (~succeeded).sum()) >= _FEWEST_OF_A_KIND:
         given = values, lengths, succeeded

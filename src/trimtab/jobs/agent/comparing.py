@@ -9,7 +9,7 @@ from trimtab import progress
 from trimtab.data.artefacts import to_json, write_files
 from trimtab.data.config import ConfigSource, convert
 from trimtab.data.table import Aliases, TableSource
-from trimtab.errors import InputError
+from trimtab.errors import InputError, located
 from trimtab.evaluation.episodes.study import Question
 from trimtab.learning.agents.baselines import BASELINES
 from trimtab.learning.agents.course import Course, Plan
@@ -42,24 +42,27 @@ def compare(
     `question` is as in `evaluate`. `out` gets `report.html`, `result.json`, and `checkpoints/`,
     from which a run that was cut short goes on.
     """
-    if out is not None and Path(out).is_file():
-        raise InputError(f"{out}: this is a file; the run needs a folder")
+
+    def folder_of(seed: int) -> Path | None:
+        return Path(out, "checkpoints", f"seed-{seed}") if out else None
+
     if not 1 <= seeds <= MOST_SEEDS:
         raise InputError(f"--seeds: give 1 to {MOST_SEEDS}")
-    asked, training = convert(question, Question), Training(device)
+    asked, training = convert(question, Question), Training(device, checkpoints=folder_of(seed))
     tables = {"candidates": candidates, "events": events, "items": items, "users": users}
     course = Course.read(settings, seed, columns=columns, **tables)
     names = dict.fromkeys([*course.chosen(agents), *BASELINES])
     course = replace(course, plans={name: Plan.of(name, {}) for name in BASELINES} | course.plans)
     judge = Judge.of(course, asked, episodes, seed)
+    watch = judge.watched if judge.environment else None
     runs: dict[str, list[Judgement]] = {}
     curves: dict[str, dict[str, list[Curve]]] = {}
     for name in names:
         try:
             for own in range(seed, seed + seeds):
-                folder = Path(out, "checkpoints", f"seed-{own}") if out else None
-                agent = course.train(name, replace(training, seed=own, checkpoints=folder))
-                with progress.step(f"Judging {name}, seed {own}"):
+                each = replace(training, seed=own, checkpoints=folder_of(own))
+                agent = course.train(name, each, watch)
+                with progress.step(f"Judging {name}, seed {own}"), located(f"agents.{name}"):
                     runs.setdefault(name, []).append(judge.judged(agent))
                 for stage, curve in agent.curves.items():
                     curves.setdefault(name, {}).setdefault(stage, []).append(curve)

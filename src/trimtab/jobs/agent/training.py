@@ -14,7 +14,6 @@ from trimtab.data.spec import resolved
 from trimtab.data.table import Aliases, TableSource
 from trimtab.data.toml_text import toml_text
 from trimtab.engine.release import SERVING_FILE
-from trimtab.errors import InputError
 from trimtab.learning.agents.agent import Agent
 from trimtab.learning.agents.course import Course
 from trimtab.learning.agents.storage import load_agent, save_agent
@@ -76,8 +75,6 @@ def train(
     `out` gets `result.json`, a folder for each agent, and `checkpoints/`, from which a run that
     was cut short goes on.
     """
-    if out is not None and Path(out).is_file():
-        raise InputError(f"{out}: this is a file; the run needs a folder")
     training = Training(device, seed, checkpoints=Path(out, "checkpoints") if out else None)
     tables = {"candidates": candidates, "events": events, "items": items, "users": users}
     course = Course.read(settings, seed, columns=columns, **tables)

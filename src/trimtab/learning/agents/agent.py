@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -48,6 +49,8 @@ class Lesson:
     """Other users', for early stopping. There may be none."""
     environment: SlateEnvironment | None = None
     training: Training = field(default_factory=Training)
+    watch: Callable[["Agent"], float] | None = None
+    """Gives its return after an epoch, for the learning curves."""
 
     def live(self) -> SlateEnvironment:
         if self.environment is None:
@@ -59,6 +62,8 @@ class Agent(nn.Module, Actor):
     """All that it learns is in its `state_dict`, whose shapes the world and the settings fix."""
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
+    preparations: ClassVar[tuple[str, ...]] = ()
+    """The stages that do not train its choice of slates, so that no return is watched."""
 
     def __init__(self, world: World, settings: Any) -> None:
         super().__init__()
@@ -98,7 +103,11 @@ class Agent(nn.Module, Actor):
         # A run that is given more epochs goes on, unless an earlier stage then ends elsewhere.
         settings = msgspec.structs.replace(own, epochs=1, patience=1)
         identity = settings, lesson.episodes.identity, place and place.settings, self.state_dict()
-        self.curves[stage] = fit(stage, {"agent": self, **parts}, epoch, merit, training, identity)
+        watch = None
+        if lesson.watch and stage not in self.preparations:
+            watch = partial(lesson.watch, self)
+        parts = {"agent": self, **parts}
+        self.curves[stage] = fit(stage, parts, epoch, merit, training, identity, watch=watch)
 
     def tensor(self, values: np.ndarray) -> torch.Tensor:
         """On its device, with numbers as float32 and codes as int64."""

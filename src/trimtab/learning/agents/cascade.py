@@ -17,13 +17,21 @@ from trimtab.data.episodes import Episodes, Observation, World
 from trimtab.data.episodes.world import EMPTY_SLOT
 from trimtab.errors import InputError
 from trimtab.learning.agents.agent import Lesson, Positive, Share, Size
-from trimtab.learning.agents.cascade_networks import CascadeNetworks, cascade, last_filled
+from trimtab.learning.agents.cascade_networks import (
+    CascadeNetworks,
+    SlateScores,
+    cascade,
+    last_filled,
+)
+from trimtab.learning.agents.exports import ranking_policy
 from trimtab.learning.agents.user_model import UserModel, UserSettings
 from trimtab.learning.personal.descent import Descent
 from trimtab.learning.simulators.learned_users import EXPECTED_REWARD, LEAVING
 from trimtab.learning.simulators.pairs import on_show
 from trimtab.learning.simulators.user_model import inner_value
 from trimtab.learning.training import minibatches
+from trimtab.ranking.page import Page
+from trimtab.ranking.policy import Policy
 from trimtab.simulation.slates.environment import SlateEnvironment
 from trimtab.simulation.slates.rollouts import rollouts
 
@@ -52,6 +60,7 @@ class CascadeSettings(UserSettings, frozen=True):
 
 class Cascade(UserModel):
     Settings = CascadeSettings
+    preparations = (*UserModel.preparations, "consequences")
 
     def __init__(self, world: World, settings: CascadeSettings) -> None:
         super().__init__(world, settings)
@@ -117,8 +126,8 @@ class Cascade(UserModel):
 
     def start_from(self, log: Episodes) -> None:
         """At the log's mean return, which would otherwise take many targets to reach."""
-        units = log.returns(self.settings.discount).mean(), log.reward.std() or 1
-        self.q.units.copy_(torch.tensor(units))
+        usual, size = log.returns(self.settings.discount).mean(), np.abs(log.reward).mean()
+        self.q.units.copy_(torch.tensor([usual, log.reward.std() or 1, size or 1]))
 
     def losses(self, log: Episodes, random: np.random.Generator) -> Iterator[Tensor]:
         """For a pass over the log. Targets are renewed every few updates, in place of a copy of
@@ -176,11 +185,6 @@ class Cascade(UserModel):
         shown = self.tensors(on_show(seen, slates, self.world))
         return last_filled(self.q(shown), shown.offered).double().numpy(force=True)
 
-    def forward(self, seen: Observation) -> Tensor:
-        """From k + 1 for the first slot down to 2, and below 1 for what page rules may draw on."""
-        slots = self.world.slots
-        slates, values = cascade(self.q.stages(seen), seen.offered, slots)
-        places = torch.arange(seen.items.shape[1], device=values.device)
-        ranks = (slates[:, None] == places[:, None]) * torch.arange(slots + 1, 1, -1).to(values)
-        behind = (values.amax(1, keepdim=True) - values) / self.q.units[1]
-        return torch.maximum(ranks.sum(-1), 1 / (1 + behind))[..., None]
+    def export(self, page: Page) -> Policy:
+        exposure = page.exposure_at(np.arange(1, min(page.slots, self.world.slots) + 1))
+        return ranking_policy(SlateScores(self.q, exposure), self.world, page, {"agent_score": 0.0})

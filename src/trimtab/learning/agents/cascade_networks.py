@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from trimtab.arrays import Floats
 from trimtab.data.episodes import Observation, World
 from trimtab.data.episodes.world import EMPTY_SLOT
 from trimtab.learning.simulators.pairs import Pairs
@@ -16,6 +17,8 @@ Stage = Callable[[int, Tensor], Tensor]
 """From a slot, and marks on the candidates in the slots above, to `[user, candidate]` values."""
 
 _ABSENT = -1e30
+_STEP = 1e-3
+"""Between the scores of a slate's items, to keep their order."""
 
 
 def cascade(stage: Stage, offered: Tensor, slots: int) -> tuple[Tensor, Tensor]:
@@ -33,7 +36,7 @@ class CascadeNetworks(nn.Module):
     """They share the first layers and the state's value, and each adds its slot's advantage."""
 
     units: Tensor
-    """The usual return, and the spread of a step's reward."""
+    """The usual return, and the spread and usual size of a step's reward."""
 
     def __init__(self, world: World, hidden: int) -> None:
         super().__init__()
@@ -41,7 +44,7 @@ class CascadeNetworks(nn.Module):
         self.state, self.item = nn.Linear(hidden, 1), nn.Linear(hidden, hidden)
         self.above = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(world.slots))
         self.heads = nn.ModuleList(nn.Linear(hidden, 1) for _ in range(world.slots))
-        self.register_buffer("units", torch.tensor([0.0, 1.0]))
+        self.register_buffer("units", torch.tensor([0.0, 1.0, 1.0]))
 
     def stages(self, seen: Observation) -> Stage:
         context, pairs = self.pairs(seen)
@@ -71,6 +74,26 @@ class CascadeNetworks(nn.Module):
         slates = cascade(noting, seen.offered, self.slots)[0]
         values = torch.stack(found, dim=1).gather(2, slates.clamp(min=0)[..., None])[..., 0]
         return last_filled(values, slates != EMPTY_SLOT)
+
+
+class SlateScores(nn.Module):
+    """What the server ranks by, in units that give a campaign's cost a meaning.
+
+    Weighted by exposure, the slate's scores add up to a usual step's reward. Any other item, put
+    in the last slot, takes from that sum the Q that it loses there.
+    """
+
+    def __init__(self, q: CascadeNetworks, exposure: Floats) -> None:
+        super().__init__()
+        self.q, self.whole, self.last = q, float(exposure.sum()), float(exposure[exposure > 0][-1])
+
+    def forward(self, seen: Observation) -> Tensor:
+        slates, values = cascade(self.q.stages(seen), seen.offered, self.q.slots)
+        marks = slates[:, None] == torch.arange(values.shape[1], device=values.device)[:, None]
+        ranks = (marks * torch.arange(self.q.slots, 0, -1).to(values)).sum(-1)
+        lost = (values * marks[..., -1]).sum(1, keepdim=True) - values
+        share = self.q.units[2] / self.whole * (1 + _STEP * ranks)
+        return (share - lost * (ranks == 0) / self.last)[..., None]
 
 
 def last_filled(values: Tensor, filled: Tensor) -> Tensor:

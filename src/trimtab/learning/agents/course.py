@@ -1,7 +1,7 @@
 """An agents file, read: the episodes, the environment and the agents to train on them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -116,11 +116,14 @@ class Course:
             kept, checked = checked, kept
         return Lesson(kept, checked, self.environment, training)
 
-    def train(self, name: str, training: Training) -> Agent:
+    def train(
+        self, name: str, training: Training, watch: Callable[[Agent], float] | None = None
+    ) -> Agent:
         """Its checkpoints go into a folder of its own name."""
         own = training.checkpoints and Path(training.checkpoints, name)
         with located(f"{self.name}: agents.{name}"):
-            return self.plans[name].taught(self.lesson(replace(training, checkpoints=own)))
+            lesson = self.lesson(replace(training, checkpoints=own))
+            return self.plans[name].taught(replace(lesson, watch=watch))
 
 
 def _environment(file: AgentsFile, log: Episodes | None) -> SlateEnvironment | None:

@@ -20,6 +20,7 @@ from trimtab.simulation.slates.environment import SlateEnvironment
 from trimtab.simulation.slates.rollouts import rollouts
 
 EPISODES = 1_000
+WATCHED = 256
 MOST_EPISODES = 100_000
 MOST_STEPS = 200_000
 _MOST_SCORES = 2**24
@@ -82,6 +83,14 @@ class Judge:
                 returns |= study.estimates(self.log, choices, self.question)
                 scores = study.scores(self.log, choices, self.question, agent.settings.discount)
         return Judgement(returns, scores)
+
+    def watched(self, agent: Agent) -> float:
+        """Its return in the environment for now, from a few of the users who will judge it."""
+        assert self.environment
+        count, seed = min(self.episodes, WATCHED), self.seed + _ANOTHER_STREAM
+        with repeatable(self.seed), torch.no_grad():
+            played = rollouts(self.environment, agent, count, seed, self.question.drawn)
+        return float(self.question.returns(played).mean())
 
     def _choices(self, agent: Agent, log: Episodes, drawn: bool) -> Choices:
         steps, ages, _ = self.question.counted(log)

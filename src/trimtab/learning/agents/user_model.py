@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -42,6 +43,7 @@ class UserSettings(AgentSettings, frozen=True):
 
 class UserModel(Agent):
     Settings = UserSettings
+    preparations: ClassVar[tuple[str, ...]] = ("choices", "adversarial", "logistic")
     reward_range: Tensor
     """The logged rewards' mean, spread, least and most."""
 
@@ -80,6 +82,7 @@ class UserModel(Agent):
             judge = self._misjudged if name == "adversarial" else loss
             self.fit(name, lesson, descent.parts, epoch, lambda: -checked.mean(judge))
 
+        self.reward.start_at(taught.shown, taught.shares)
         stage("choices", self.reward, lambda c: self.reward.losses(*c[:2]).mean(), 1)
         if self.generator is not self.reward:
             self.generator.load_state_dict(self.reward.state_dict())

@@ -41,7 +41,7 @@ class Fidelity:
     """Simulated against logged figures, by how they were simulated."""
     rival: str
     predictions: list[Comparison]
-    """Of single steps, against the rival's."""
+    """Of single steps, against the rival's. The first is a log-loss."""
 
     @property
     def differing(self) -> list[Comparison]:
@@ -50,9 +50,9 @@ class Fidelity:
     @property
     def verdict(self) -> str:
         count = sum(map(len, self.checks.values()))
-        return (
-            f"The simulator differs from held-out users in {len(self.differing)} of {count} figures"
-        )
+        differs = f"differs from held-out users in {len(self.differing)} of {count} figures"
+        worse = f", and predicts worse than a {self.rival} model" * (self.predictions[0].low > 0)
+        return f"The simulator {differs}{worse}"
 
 
 @runtime_checkable

@@ -65,6 +65,12 @@ class Reward(Chooser):
         return self.head(self.pairs(seen)[1])[..., 0]
 
     @torch.no_grad()
+    def start_at(self, shown: Observation, shares: Tensor) -> None:
+        """Each slot's odds in the log, which a small log has too few updates to find."""
+        passed = shares[:, 0] @ shown.offered.float()
+        self.slots.copy_(((shares[:, 1:].sum(0) + 0.5) / (passed + 0.5)).log())
+
+    @torch.no_grad()
     def scale(self, factor: float) -> None:
         for weights in (self.slots, *self.head[-1].parameters()):
             weights.mul_(factor)

@@ -43,6 +43,7 @@ def rollouts(
         found.pop("features")[offered],
         extras=found,
         is_simulated=True,
+        is_chained=True,
     )
 
 
