@@ -11,6 +11,8 @@ from benchmarks.servers import serving
 from trimtab import InputError
 from trimtab.client import RequestError
 from trimtab.data.shop import ShopSpec, read_shop
+from trimtab.engine.inspection.inspector import Inspector
+from trimtab.engine.programme.tables import Tables
 from trimtab.jobs.building.candidates import Past
 from trimtab.jobs.building.recipes import behaviour_of
 
@@ -208,6 +210,35 @@ def test_items_newer_than_the_build_get_their_places_and_serve_as_anchors(run, t
         assert {"gone", "launch"}.isdisjoint(candidates("i3"))
         assert "launch" not in candidates("launch")
         assert not trimtab.parity(engine.folder, last=3, items=items).differing
+
+
+def test_campaigns_and_the_programme_see_the_variant_that_prices_an_item(run, tmp_path):
+    cheap = ITEMS.with_columns(in_stock="stock", stock=2, size=pl.lit("S"))
+    dear = cheap.with_columns(price=1e6, stock=3, size=pl.lit("L"))
+    pl.concat([cheap, dear]).write_csv(items := tmp_path / "items.csv")
+    scene = {"recall": str(run / "recall"), "model": str(run / "model"), "score": "pctr*pcvr"}
+    settings = {"data": {"items": str(items)}, "scenes": {"default": scene}}
+    with trimtab.Engine(settings, tmp_path / "state") as engine:
+        for user in range(20):
+            engine.recommend(f"u{user}", "i3")
+        engine.flush()
+        catalogue = Inspector(engine).catalogue
+        assert catalogue.preview("price > 20").matched == (ITEMS["price"] > 20).sum()
+        assert catalogue.preview('size == "L"').matched == 0
+
+        terms = {"items": 'size == "S"', "start": time.time(), "end": time.time() + DAY}
+        quote = engine.campaigns.quote("small", terms | {"goal": {"metric": "clicks", "total": 1}})
+        assert quote.natural.value > 0
+
+        listed = Tables(engine.store, {}).items().filter(item_id="i398")
+        price = ITEMS.filter(item_id="i398")["price"].item()
+        assert listed.select("price", "stock").rows() == [(price, 5)]
+        terms = {"budget": {"sales": 1e9}, "graduation": {"impressions": 1e12}}
+        engine.programme.start(terms | {"items": 'item_id in ["i398", "i399"]'})
+        engine.overrides.direct("prioritise", ["i398", "i399"])  # the second is not `in_stock`
+        assert eventually(lambda: engine.programme.places().items)
+        assert [place.item_id for place in engine.programme.places().items] == ["i398"]
+    assert "items.csv" not in trimtab.init(tmp_path / "state", None)
 
 
 def test_a_rebuild_swaps_in_under_load_and_rolls_back_without_its_files(engine, run, tmp_path):

@@ -101,7 +101,8 @@ class Loader:
             if how[3:]:
                 from trimtab.engine.recommending.stock import ShopItems
 
-                kind, how = ShopItems, (*how[:4], self._recall(how[4]).catalogue)
+                recall = self._recall(how[4])
+                kind, how = ShopItems, (*how[:4], lambda: recall.catalogue)
             with located(f"data.{role}"):
                 kept = self._kept_tables[role] = asked, kind(source, key, *how)
         return kept[1]

@@ -9,7 +9,7 @@ from trimtab.data import names
 from trimtab.data.files import find_files
 from trimtab.data.log import LogReader
 from trimtab.data.spec import DataSpec
-from trimtab.data.table import TableSource
+from trimtab.data.table import Table, TableSource
 from trimtab.engine.needs import Needs
 from trimtab.engine.release import Plan
 from trimtab.engine.settings import DEFAULT_SCENE
@@ -62,8 +62,19 @@ def _live_scenes(data: DataSpec) -> list[Served]:
 def _served(plan: Plan, name: str) -> Served:
     needs = Needs(plan, name)
     own = needs.treatments[()]
-    tables = DataSpec(items=plan.items, users=plan.users, columns=dict(needs.aliases))
+    tables = DataSpec(items=_joinable(plan, needs), users=plan.users, columns=dict(needs.aliases))
     return Served(name, own.policy, own.version, _requests(plan, name), tables)
+
+
+def _joinable(plan: Plan, needs: Needs) -> TableSource:
+    """A shop's variants fit no join. Its log has the items' columns as they were served."""
+    if plan.shop and plan.items is not None:
+        from trimtab.engine.recommending.stock import has_variants
+
+        with suppress(InputError):  # reading it says what is wrong with it
+            if has_variants(Table(plan.items, "items", needs.aliases)):
+                return None
+    return plan.items
 
 
 def _requests(plan: Plan, name: str) -> Formula | None:

@@ -61,6 +61,7 @@ class SqliteStore(Store):
                 raise
         except sqlite3.Error as error:
             raise InputError(f"{path}: cannot be opened: {error}") from None
+        self.folder = path.parent if path else None
         self.campaigns = sqlite_campaigns.SqliteCampaigns(self._database)
         self.programme = sqlite_programme.SqliteProgramme(self._database)
         self.audit = audit.SqliteAudit(self._database)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
@@ -44,6 +45,8 @@ class Changes:
 class Store(ABC):
     """A write that fails raises `Unavailable`, and leaves nothing half done."""
 
+    folder: Path | None
+    """The state folder, unless it is kept in memory."""
     campaigns: CampaignStore
     programme: ProgrammeStore
     audit: AuditStore

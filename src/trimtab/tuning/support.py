@@ -13,6 +13,7 @@ from trimtab.tuning.goals import Goals
 from trimtab.tuning.sample import Sample
 
 _LEAST_AGREEMENT = 0.9
+UNWEIGHTED = "Absolute figures are too high without sampling weights: set 'weight' under [data]."
 SHOWN_ONLY = (
     "The log holds shown items only, so it supports re-ranking only: it cannot say what "
     "other candidates would have done."
@@ -84,8 +85,7 @@ def findings(goals: Goals, sample: Sample, counts: Counter[str]) -> dict[str, st
         ):
             found["positive_requests_only"] = (
                 f"Every request has an outcome for {name}, so the log seems to keep only requests "
-                "with a click or the like. Absolute figures are too high without sampling weights: "
-                "set 'weight' under [data]."
+                "with a click or the like. " + UNWEIGHTED
             )
         if ignored := counts[f"unshown:{name}"]:
             found[f"unshown_outcomes:{name}"] = (

@@ -1,6 +1,7 @@
 """The columns of logged requests, completed from the tables for those ranked before a booking."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,24 @@ from trimtab.state.requests import CONSTANTS, SERVED, SIZE, keys
 
 
 class Joiner:
-    def __init__(self, plan: Plan, given: Mapping[str, Any], wanted: Fields) -> None:
+    def __init__(
+        self, plan: Plan, given: Mapping[str, Any], wanted: Fields, state: Path | None
+    ) -> None:
         """`given` stand in for the plan's tables."""
         needs = [Needs(plan, name) for name in plan.scenes]
         self.aliases = {name: own for each in needs for name, own in each.aliases.items()}
         embedded = (name for each in needs for p in each.policies for name in p.page.vectors)
         how = self.aliases, Fields(vectors=dict.fromkeys(embedded)), wanted
-        self.tables = {
-            key: Attributes(source, key, *how)
-            for role, key in (("items", names.ITEM), ("users", names.USER))
-            if (source := given.get(role, getattr(plan, role))) is not None
-        }
+        self.tables: dict[str, Attributes] = {}
+        for role, key in (("items", names.ITEM), ("users", names.USER)):
+            if (source := given.get(role, getattr(plan, role))) is None:
+                continue
+            if key == names.ITEM and plan.shop:
+                from trimtab.engine.recommending.stock import ShopItems, rules_of
+
+                self.tables[key] = ShopItems(source, key, *how, *rules_of(plan.shop, state))
+            else:
+                self.tables[key] = Attributes(source, key, *how)
 
     @property
     def is_stale(self) -> bool:

@@ -118,7 +118,7 @@ class LogBatches:
             wanted = reduce(
                 or_, map(self._extra, policies), fields_of(self._campaigns.values(), policies)
             )
-            self._joiner = number, Joiner(plan, self._tables, wanted)
+            self._joiner = number, Joiner(plan, self._tables, wanted, self._store.folder)
         return self._joiner[1]
 
     def _wanted(self, policy: Policy) -> Fields:

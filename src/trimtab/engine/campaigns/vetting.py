@@ -70,7 +70,7 @@ def check_flags(
     if not (flags := campaign.flags) or not (lots := recent_requests(folder, _READ_REQUESTS)):
         return
     wanted = fields(flags) | Fields({}, {f.name: None for f in flags if isinstance(f, Column)})
-    joiner = Joiner(plan, given, wanted)
+    joiner = Joiner(plan, given, wanted, folder.path)
     for columns, _ in (joiner.columns(lot, wanted, None) for lot in lots):
         for flag, key in flags.items():
             values = evaluate(flag, columns)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,18 @@ _EXAMPLES, _VALUES, _SAMPLED_ROWS = 10, 100, 5_000
 
 
 class Catalogue:
-    def __init__(self, plan: Plan, tables: Mapping[str, Any], lots: list[pl.DataFrame]) -> None:
+    def __init__(
+        self, plan: Plan, tables: Mapping[str, Any], lots: list[pl.DataFrame], state: Path
+    ) -> None:
         """`lots` are the recent requests, and `tables` stand in for the plan's."""
-        self._plan, self._tables, self._lots = plan, tables, lots
+        self._plan, self._tables, self._lots, self._state = plan, tables, lots, state
         aliases = {n: own for s in plan.scenes for n, own in Needs(plan, s).aliases.items()}
         source = tables.get("items", plan.items)
         self._table = None if source is None else Table(source, "items", aliases)
+        if self._table and plan.shop:
+            from trimtab.engine.recommending.stock import rules_of, without_variants
+
+            self._table = without_variants(self._table, aliases, *rules_of(plan.shop, state))
 
     @cached_property
     def attributes(self) -> dict[str, list[str]]:
@@ -118,5 +125,5 @@ class Catalogue:
         if self._table and self._is_listed(wanted.names):
             yield self._table.read(wanted)
         elif self._lots:
-            joiner = Joiner(self._plan, self._tables, wanted)
+            joiner = Joiner(self._plan, self._tables, wanted, self._state)
             yield from (joiner.columns(lot, wanted, None)[0] for lot in self._lots)

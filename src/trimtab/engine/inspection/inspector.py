@@ -73,7 +73,7 @@ class Inspector:
 
     def _read_recent(self) -> tuple[list[pl.DataFrame], Catalogue]:
         lots = recent_requests(self._folder, RECENT_REQUESTS)
-        return lots, Catalogue(self.plan, self._tables, lots)
+        return lots, Catalogue(self.plan, self._tables, lots, self._folder.path)
 
     def _measure(self) -> Efficiency:
         lots, catalogue = self._recent()

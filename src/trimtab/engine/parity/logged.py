@@ -73,16 +73,10 @@ class Releases:
         }
         embeds = any(policy.page.vectors for policy in self.policies(number).values())
         if plan.shop and names.ITEM in tables and not embeds:
-            from trimtab.engine.recommending.copies import kept_recall
-            from trimtab.engine.recommending.stock import without_variants
+            from trimtab.engine.recommending.stock import rules_of, without_variants
 
-            rules, recall = plan.shop
-            tables[names.ITEM] = without_variants(
-                tables[names.ITEM],
-                aliases,
-                rules,
-                lambda: kept_recall(self.state, recall).catalogue,
-            )
+            rules = rules_of(plan.shop, self.state)
+            tables[names.ITEM] = without_variants(tables[names.ITEM], aliases, *rules)
         return tables
 
 

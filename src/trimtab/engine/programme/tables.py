@@ -67,10 +67,10 @@ class Tables:
                 raise table.missing(key)
             parts = [_whole(part, key, self.aliases) for part in open_sources(source, role)]
             frame = pl.concat(parts, how="diagonal_relaxed")
-            if key == names.ITEM and self.plan.shop and STOCK in frame:
-                # A shop's rows are variants, and an item is in stock if any is.
-                has = pl.col(STOCK).cast(pl.Float64, strict=False).fill_null(1) > 0
-                frame = frame.filter(has | ~has.any().over(key))
+            if key == names.ITEM and (shop := self.plan.shop):
+                from trimtab.engine.recommending.stock import chosen_rows, rules_of
+
+                frame = chosen_rows(frame, self.aliases, *rules_of(shop, self._store.folder))
             self._kept[role] = mark, frame
         return self._kept[role][1]
 

@@ -44,7 +44,7 @@ def read_directives(
             error.args = (str(error).replace(str(path), name),)
             raise
         except InputError as error:
-            problem = str(error).replace(str(path), name).partition(" Map your own name")[0]
+            problem = str(error).replace(str(path), name)
             raise FieldError("file", problem) from None
 
 
@@ -62,6 +62,8 @@ def conflict(action: Action, earlier: Sequence[Action]) -> Action | None:
 
 def _read(source: TableSource, default: str | None) -> list[tuple[str, Action]]:
     table = Table(source, "directives")
+    if names.ITEM not in table:  # no option maps another name here
+        raise InputError(str(table.missing(names.ITEM)).partition(" Map your own name")[0])
     wanted = [names.ITEM, ACTION] if ACTION in table or not default else [names.ITEM]
     columns = table.read(Fields(texts=dict.fromkeys(wanted)))
     if len(columns) > MAX_DIRECTIVES:

@@ -30,7 +30,7 @@ from trimtab.ranking.policy import Policy
 from trimtab.recall.blend import Recall
 from trimtab.recall.channel import Materials
 from trimtab.reports.building import BuildResult
-from trimtab.tuning.support import SHOWN_ONLY
+from trimtab.tuning.support import SHOWN_ONLY, UNWEIGHTED
 
 
 def build(
@@ -86,7 +86,8 @@ def build_shop(shop: Shop, file: ShopFile, device: str = "cpu", seed: int = 0) -
     with located("tuning"):
         tuning = tune(goals, candidates=scored, seed=seed)
     # These are all of recall's candidates, which have no positions since none was shown.
-    tuning = changed(tuning, notes=[note for note in tuning.notes if note != SHOWN_ONLY])
+    for_logs = SHOWN_ONLY, UNWEIGHTED  # these examples are a build's own, and no user's log
+    tuning = changed(tuning, notes=[n for n in tuning.notes if not n.endswith(for_logs)])
     evidence = "simulated" if shop.is_simulated else "observed"
     result = BuildResult(
         len(shop.catalogue), shop.counts, shop.notes + funnel.notes, evidence, tuning

@@ -1,20 +1,23 @@
 """The items table: who is new, what sellers invest, and what attributes promise."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
-from trimtab.arrays import Ints
+from trimtab.arrays import Ints, Mask
 from trimtab.data import names
 from trimtab.data.hashing import hash_labels
 from trimtab.data.table import Table
 from trimtab.data.times import numeric_seconds
-from trimtab.formula import Column, evaluate, fields, holds
+from trimtab.errors import InputError
+from trimtab.formula import Column, Fields, evaluate, fields, holds
 from trimtab.traffic.books.index import paired
 from trimtab.traffic.programme.potential import Results, potential
 from trimtab.traffic.programme.roster import Roster
 from trimtab.traffic.programme.settings import Settings
 
-LAUNCHED, STOCK = "launched_at", "stock"
+LAUNCHED, IN_STOCK, STOCK = "launched_at", "in_stock", "stock"
 _MOST_RESCORED = 20_000
 _MOST_EXAMPLES, _LEAST_EXAMPLES = 10_000, 30
 _LEAST_RECALLS = 20.0
@@ -56,8 +59,7 @@ class Listings:
         roster["category"][rows], roster["category_name"][rows] = groups, labels
         roster["band"][rows] = paired(groups, doublings.view(np.uint64))
         frame = frame[columns.source_rows]
-        stock = frame.get_column(STOCK, default=pl.repeat(None, len(frame), eager=True))
-        roster["is_sold_out"][rows] = stock.cast(pl.Float64, strict=False).to_numpy() <= 0
+        roster["is_sold_out"][rows] = _sold_out(frame)
         parts = [part for part in (self.frame, frame) if len(part)]
         rows = np.r_[self._rows, rows]
         latest = len(rows) - 1 - np.unique(rows[::-1], return_index=True)[1]
@@ -85,3 +87,12 @@ class Listings:
         if (among := roster["is_scored"] & roster["is_new"]).any():
             least = np.quantile(roster["potential"][among], 1 - settings.admission.potential)
             roster["is_promising"] = among & (roster["potential"] > least)
+
+
+def _sold_out(frame: pl.DataFrame) -> Mask:
+    """As for a shop, `in_stock` goes before `stock`, and an empty cell is in stock."""
+    if IN_STOCK in (table := Table(frame, "items")):
+        with suppress(InputError):  # words that are no flag
+            return table.read(Fields({IN_STOCK: None}, {names.ITEM: None})).number(IN_STOCK) <= 0
+    stock = frame.get_column(STOCK, default=pl.repeat(None, len(frame), eager=True))
+    return stock.cast(pl.Float64, strict=False).to_numpy() <= 0
