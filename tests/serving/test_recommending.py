@@ -238,7 +238,9 @@ def test_campaigns_and_the_programme_see_the_variant_that_prices_an_item(run, tm
         engine.overrides.direct("prioritise", ["i398", "i399"])  # the second is not `in_stock`
         assert eventually(lambda: engine.programme.places().items)
         assert [place.item_id for place in engine.programme.places().items] == ["i398"]
-    assert "items.csv" not in trimtab.init(tmp_path / "state", None)
+    draft = trimtab.init(tmp_path / "state", None)
+    assert "items.csv" not in draft
+    assert 'gmv = "pctr * pcvr * price"' in draft  # and not the anchor's
 
 
 def test_a_rebuild_swaps_in_under_load_and_rolls_back_without_its_files(engine, run, tmp_path):

@@ -87,7 +87,7 @@ def guess_roles(heads: list[pl.DataFrame], given: Mapping[str, str | list[str]])
     ]
     plain = [c for c in whole if not _first("new|first|prior|past|before|last|history", [c])]
     outcomes = outcome_types(plain)
-    events = "|".join(EVENTS.values())
+    events, amounts = "|".join(EVENTS.values()), [c for c in numbers if c not in binary]
     return Roles(
         aliases,
         lists if parallel else [],
@@ -95,7 +95,7 @@ def guess_roles(heads: list[pl.DataFrame], given: Mapping[str, str | list[str]])
         _is_conversion(predictions, numbers),
         outcomes,
         [c for c in binary if np.ptp(numbers[c]) and not (c in plain and _first(events, [c]))],
-        _first("price", [c for c in numbers if c not in binary]),
+        _first("^price$", amounts) or _first("price", amounts),
         _first("^(final|rank|ranking|model|logged|current)?score$", list(numbers)),
         None if lowest is None else float(lowest),
     )
