@@ -5,7 +5,7 @@ are 2% of the site's predicted sales, counted as what displaced items lose, and 
 impressions, which does not bind. One referee graduates the items of every arm by the programme's
 default rule. Items are ranked by their true orders per impression in the run with no programme.
 
-The uniform boost runs three times: with no places in recall, with as many as the programme, and with
+The uniform boost runs three times: with no places in recall, as many as the programme, and
 ten, filled alike from the new items of the request's category. In all arms an item with a place
 enters at the foot, is charged to the budget, and gains no natural standing by it. Ratios are over
 whichever of the three graduated the most winners.

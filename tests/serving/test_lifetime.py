@@ -200,6 +200,7 @@ def test_a_plain_script_can_serve_until_ctrl_c(tmp_path):
     with process_group([sys.executable, script], cwd=tmp_path, **pipes) as process:
         url = next(word for word in process.stdout.readline().split() if "://" in word)
         token = process.stdout.readline().partition("TRIMTAB_ADMIN_TOKEN=")[2]
+        assert f"{url}/console" in process.stdout.readline()
         with trimtab.Client(url, token, 60) as client:
             assert [release.live for release in client.releases()] == [True]
             client.rank("r", CANDIDATES)

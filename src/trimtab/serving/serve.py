@@ -34,9 +34,9 @@ class Started:
 def announce(started: Started) -> None:
     workers = f"{started.workers} worker{'s' * (started.workers > 1)}"
     lines = [f"Serving release {started.release} at {started.url} with {workers}. Ctrl-C stops."]
-    lines.append(f"The operator console is at {started.url}/console")
     if started.admin_token:
         lines.append(f"For operator routes, until then: TRIMTAB_ADMIN_TOKEN={started.admin_token}")
+    lines.append(f"The operator console is at {started.url}/console")
     print(*lines, sep="\n", flush=True)
 
 
