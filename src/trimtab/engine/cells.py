@@ -60,8 +60,8 @@ def sequence(column: Any, name: str) -> Sequence[Any]:
     return list(column) if hasattr(column, "iloc") else column.to_list()
 
 
-def numbers(cells: Sequence[Any], field: str) -> Floats:
-    if type(cells) is np.ndarray and cells.dtype.kind == "f" and cells.ndim == 1:
+def numbers(cells: Sequence[Any] | np.ndarray, field: str) -> Floats:
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "f" and cells.ndim == 1:
         return cells.astype(float)
     with suppress(struct.error, OverflowError):
         return np.frombuffer(bytearray(packer(len(cells))(*cells)))

@@ -45,7 +45,7 @@ def _recalled(
     actions: Floats, moment: float, memory: int, items: Ints, categories: Ints
 ) -> tuple[Ints, Ints, Ints]:
     """The latest distinct items, those ordered, and the categories searched."""
-    end = np.searchsorted(actions[:, STAMPED], moment)
+    end = int(np.searchsorted(actions[:, STAMPED], moment))
     most = min(end, memory)
     seen, found = new_slots(_RECENT), np.empty((3, most), np.int32)
     recent = bought = searched = 0

@@ -66,7 +66,8 @@ def explain(request: pl.DataFrame, releases: Releases, item_id: str | None) -> E
             [name for name, passed in filters.items() if not passed[row]],
         )
 
-    told = np.any([served, unboosted, *freed.values(), [own == item_id for own in ids]], axis=0)
+    is_asked = np.array([own == item_id for own in ids])
+    told = np.any([served, unboosted, *freed.values(), is_asked], axis=0)
     order = np.lexsort((np.where(ranks, ranks, np.inf), np.where(served, served, np.inf)))
     arms = {f"{_ARM}{layer}": layer for layer in releases.plan(first[names.RELEASE]).layers}
     return Explanation(

@@ -33,7 +33,7 @@ def compare_pages(pages: Mapping[str, Shown], cases: Cases, prices: Floats) -> P
     anchors = np.array([query.anchor for query in cases.queries])
 
     def total(case: Ints | slice, amounts: Floats) -> Estimate:
-        return Estimate.total(np.bincount(users[case], amounts, users.max() + 1))
+        return Estimate.total(np.bincount(users[case], amounts, users.max() + 1).astype(float))
 
     def estimates(case: Ints, items: Ints) -> list[Estimate]:
         hit, every = case[items == cases.targets[case]], slice(None)

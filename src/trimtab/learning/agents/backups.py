@@ -33,4 +33,4 @@ class Backups(NamedTuple):
         count = -(-len(self.steps) // size)
         for _ in range(-(-least // count)):
             for rows in np.array_split(random.permutation(len(self.steps)), count):
-                yield Backups(*(column[rows] for column in self))
+                yield self._make(column[rows] for column in self)
