@@ -33,4 +33,6 @@ class Backups(NamedTuple):
         count = -(-len(self.steps) // size)
         for _ in range(-(-least // count)):
             for rows in np.array_split(random.permutation(len(self.steps)), count):
-                yield self._make(column[rows] for column in self)
+                yield Backups(
+                    self.steps[rows], self.nexts[rows], self.rewards[rows], self.carry[rows]
+                )
