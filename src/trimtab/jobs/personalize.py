@@ -3,19 +3,17 @@
 import os
 from pathlib import Path
 
-from trimtab import progress
-from trimtab.data.artefacts import to_json
 from trimtab.data.config import ConfigSource, read_config
 from trimtab.data.spec import resolved
 from trimtab.data.table import Aliases, TableSource
 from trimtab.errors import located
 from trimtab.jobs.live_scenes import served_in
-from trimtab.jobs.tune import results_folder
+from trimtab.jobs.tune import write_run
 from trimtab.learning.personal import personalizer
 from trimtab.learning.personal.plan import Rankers
 from trimtab.learning.personal.result import PersonalizeResult
 from trimtab.learning.training import Training
-from trimtab.ranking.storage import load_policy, save_run
+from trimtab.ranking.storage import load_policy
 from trimtab.reports.personalization import personalization_report
 from trimtab.tuning.goals import Goals
 from trimtab.tuning.goals_file import GoalsFile
@@ -44,12 +42,7 @@ def personalize(
     parsed = Goals.read(goals, seed, served_in, columns=columns, **tables)
     result = personalizer.personalize(parsed, _rankers(goals, parsed), training)
     if out is not None:
-        with progress.step("Writing the report"):
-            files = {
-                "result.json": to_json(result.to_dict()),
-                "report.html": personalization_report(result).encode(),
-            }
-            save_run(results_folder(Path(out), result), result.policy, files)
+        write_run(Path(out), result, personalization_report)
     return result
 
 

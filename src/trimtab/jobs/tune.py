@@ -1,7 +1,9 @@
 """`trimtab tune`: from a log and goals to a policy with its evidence."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from trimtab import progress
 from trimtab.data.artefacts import to_json
@@ -14,6 +16,8 @@ from trimtab.reports.tuning import tuning_report
 from trimtab.tuning import tuner
 from trimtab.tuning.goals import Goals
 from trimtab.tuning.result import TuneResult
+
+_Result = TypeVar("_Result", bound=TuneResult)
 
 
 def tune(
@@ -37,13 +41,14 @@ def tune(
     tables = {"candidates": candidates, "events": events, "items": items, "users": users}
     result = tuner.tune(Goals.read(goals, seed, served_in, columns=columns, **tables))
     if out is not None:
-        with progress.step("Writing the report"):
-            files = {
-                "result.json": to_json(result.to_dict()),
-                "report.html": tuning_report(result).encode(),
-            }
-            save_run(results_folder(Path(out), result), result.policy, files)
+        write_run(Path(out), result, tuning_report)
     return result
+
+
+def write_run(out: Path, result: _Result, report: Callable[[_Result], str]) -> None:
+    with progress.step("Writing the report"):
+        files = {"result.json": to_json(result.to_dict()), "report.html": report(result).encode()}
+        save_run(results_folder(out, result), result.policy, files)
 
 
 def results_folder(out: Path, result: TuneResult) -> Path:

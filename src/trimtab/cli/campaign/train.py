@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import trimtab
-from trimtab.cli.common import ColumnNames, Json, Seed, aliases, print_json, running
+from trimtab.cli.common import ColumnNames, Device, Json, Seed, aliases, print_json, running
 from trimtab.errors import InputError
 from trimtab.figures import percent
 from trimtab.terminal import printable
@@ -44,7 +44,7 @@ def train(
     state: Annotated[Path | None, typer.Option(help="A server's folder, for its log.")] = None,
     policy: Annotated[Path | None, typer.Option(help="A policy, in place of the file's.")] = None,
     column: ColumnNames = None,
-    device: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    device: Device = "cpu",
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
